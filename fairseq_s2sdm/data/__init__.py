@@ -1,0 +1,1 @@
+"""Text, corpora and data folders."""

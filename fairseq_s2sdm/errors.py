@@ -1,0 +1,6 @@
+class UserError(SystemExit, ValueError):
+    """A setting or an input that cannot work. The message names it and says what would.
+
+    Programs catch it as a `ValueError`. Uncaught, under fairseq's commands as under ours, it ends
+    the process with status 1 and its message alone, because it is also a `SystemExit`.
+    """

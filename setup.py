@@ -1,0 +1,46 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
+
+
+class BuildWithStartupHook(build_py):
+    """Puts the .pth file that loads the repairs to fairseq at the top of site-packages."""
+
+    def run(self) -> None:
+        super().run()
+        # An editable wheel leaves out the build folder, and packs `install_lib` alone.
+        installation = self.get_finalized_command("install")
+        folder = installation.install_lib if self.editable_mode else self.build_lib
+        self.copy_file("compat/fairseq_s2sdm_compat.pth", folder)
+
+
+setup(
+    name="fairseq-s2sdm",
+    version="0.1.0",
+    description="Distribution matching for sequence-to-sequence models, as a fairseq plugin",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.10,<3.12",
+    packages=[*find_packages(include=["fairseq_s2sdm*"]), "fairseq_s2sdm_compat"],
+    package_dir={"fairseq_s2sdm_compat": "compat/fairseq_s2sdm_compat"},
+    package_data={"": ["*.html", "*.css"]},
+    cmdclass={"build_py": BuildWithStartupHook},
+    install_requires=[
+        "fairseq>=0.12.2,<0.13",
+        "torch>=1.13",
+        "sacrebleu>=2.3,<3",
+        "sacremoses>=0.1,<1",
+        "subword-nmt>=0.3.8,<0.4",
+        "sentencepiece>=0.1.99,<1",
+        "jinja2>=3,<4",
+        "matplotlib>=3.6,<4",
+        "numpy>=1.21",
+        "openpyxl>=3.1,<4",
+        "pyyaml>=5.1",
+        "rapidfuzz>=3,<5",
+        "regex>=2022.1.18",
+        "tqdm>=4.60,<5",
+    ],
+    entry_points={"console_scripts": ["s2sdm = fairseq_s2sdm.cli.main:main"]},
+)
