@@ -1,0 +1,50 @@
+"""The record that a data folder or a model folder keeps of how its text was processed."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairseq_s2sdm.data.languages import folder_code
+from fairseq_s2sdm.data.pipeline import SUBWORD_FILES, TOKENIZERS, TextSettings
+from fairseq_s2sdm.data.text import read_text
+from fairseq_s2sdm.errors import UserError
+
+SETTINGS_FILE = "s2sdm.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class FolderSettings:
+    source: TextSettings
+    target: TextSettings
+    origin: str = ""  # a hash of what `prepare` was given, by which it knows its own work
+
+    def save(self, folder: Path) -> None:
+        record = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        (folder / SETTINGS_FILE).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> "FolderSettings | None":
+        """None for a folder that is not ours."""
+        path = folder / SETTINGS_FILE
+        if not path.is_file():
+            return None
+        try:
+            record = json.loads(read_text(path))
+            if (version := record["format_version"]) <= FORMAT_VERSION:
+                return cls(_side(record["source"]), _side(record["target"]), record["origin"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{path} is damaged ({error!r})") from None
+        raise UserError(
+            f"{path} has format version {version}, and this fairseq-s2sdm reads up to version "
+            f"{FORMAT_VERSION}. Upgrade fairseq-s2sdm."
+        )
+
+
+def _side(record: dict) -> TextSettings:
+    side = TextSettings(**record)
+    folder_code(side.language)
+    if side.tokenizer not in TOKENIZERS or side.subwords not in (*SUBWORD_FILES, None):
+        raise ValueError(f"unknown tokeniser or subwords: {side.tokenizer}, {side.subwords}")
+    return side

@@ -1,0 +1,72 @@
+"""Splitting a line into words and joining them again."""
+
+from collections.abc import Collection
+
+import regex
+from sacremoses import MosesDetokenizer, MosesTokenizer
+
+LETTER = r"[\p{L}\p{M}\p{N}\u200c\u200d]"
+# What the detokeniser could not put together again: don’t, 10:30, km/h, addresses and entities.
+KEPT_WHOLE = rf"(?<={LETTER})[’:/&@_·](?={LETTER})|https?://\S*[\w/]|&#?\w{{1,8}};"
+SYMBOL = regex.compile(rf"(?:{KEPT_WHOLE})(*SKIP)(*FAIL)|((?!{LETTER})[^\s.'`,-])")
+OUTER_APOSTROPHE = regex.compile(rf"(?<!{LETTER})'|'(?!{LETTER})")
+FULL_WIDTH_MARK = r"[\u3001-\u303f\uff01-\uff0f\uff1a-\uff1f]"
+QUOTES = {  # opening and closing marks, where they differ from the most common use
+    "de": ("„‚»", "“‘«"),
+    "fr": ("“‘", "”’"),  # French guillemets keep their spaces
+    **dict.fromkeys(("cs", "sk", "sl", "is", "lt", "et"), ("„‚", "“‘")),
+    **dict.fromkeys(("pl", "ro", "hu"), ("„«", "”»’")),
+}
+MOSES_ESCAPES = ("&apos;", "&quot;", "&amp;", "&lt;", "&gt;", "&#91;", "&#93;", "&#124;")
+
+
+class Spaces:
+    """For text that is already tokenised, or that sentencepiece takes raw."""
+
+    def tokenize(self, line: str) -> str:
+        return line
+
+    def detokenize(self, line: str) -> str:
+        return line
+
+
+class Moses(Spaces):
+    """Moses, but it keeps combining marks and inner apostrophes in their words."""
+
+    def __init__(self, language: str) -> None:
+        self.tokenizer = MosesTokenizer(language)
+        self.tokenizer.PAD_NOT_ISALNUM = SYMBOL, r" \1 "
+        self.tokenizer.NON_SPECIFIC_APOSTROPHE = OUTER_APOSTROPHE, " ' "
+        self.detokenizer = MosesDetokenizer(language)
+        # Moses pairs quotes by counting. Curved ones show their side, so they are left to us.
+        self.detokenizer.IS_OPEN_QUOTE = regex.compile(r"^['\"`]+$")
+        opening, closing = QUOTES.get(language, ("“‘«", "”’»"))
+        self.stray_space = regex.compile(
+            rf"(?<=[{opening}]|{FULL_WIDTH_MARK}) | (?=[{closing}…।॥؟،؛۔።፣፤]|{FULL_WIDTH_MARK})"
+        )
+
+    def tokenize(self, line: str) -> str:
+        return self.tokenizer.tokenize(line, escape=False, return_str=True)
+
+    def detokenize(self, line: str) -> str:
+        return self.stray_space.sub("", self.detokenizer.detokenize(line.split(), unescape=False))
+
+
+class StockMoses(Spaces):
+    """Moses as it made somebody else's data. Its two options show in their dictionary."""
+
+    def __init__(self, language: str, vocabulary: Collection[str]) -> None:
+        self.tokenizer = MosesTokenizer(language)
+        self.detokenizer = MosesDetokenizer(language)
+        self.splits_hyphens = "@-@" in vocabulary
+        self.escapes = any(s.startswith(MOSES_ESCAPES) for s in vocabulary) or not any(
+            mark in symbol for symbol in vocabulary for mark in "'\""
+        )
+
+    def tokenize(self, line: str) -> str:
+        return self.tokenizer.tokenize(
+            line, aggressive_dash_splits=self.splits_hyphens, escape=self.escapes, return_str=True
+        )
+
+    def detokenize(self, line: str) -> str:
+        return self.detokenizer.detokenize(line.split())
