@@ -167,6 +167,8 @@ def _direction(
     pairs = (
         [(recorded.source.language, recorded.target.language)] if recorded else language_pairs(path)
     )
+    if not pairs and any(path.glob("dict.*.txt")):
+        raise UserError(f"{path} holds dictionaries alone: add --source-lang and --target-lang")
     if not pairs:
         raise UserError(f"{path} holds no binarised data. Make it with `s2sdm prepare`.")
     for candidates in (pairs, [(second, first) for first, second in pairs]):

@@ -1,0 +1,1 @@
+"""Using trained models on raw text."""
