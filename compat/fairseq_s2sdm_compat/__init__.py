@@ -24,7 +24,7 @@ class RepairingFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in ("fairseq", "fairseq_cli"):
+        if name not in ("fairseq", "fairseq_cli.hydra_train"):
             return None
         others = (finder for finder in sys.meta_path if finder is not self)
         spec = next(filter(None, (other.find_spec(name, path, target) for other in others)), None)

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import importlib
 import importlib.util
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,11 +17,13 @@ PLUGIN = "fairseq_s2sdm"
 
 def with_repairs(execute: Callable[[ModuleType], None]) -> Callable[[ModuleType], None]:
     def execute_repaired(module: ModuleType) -> None:
-        if module.__name__ == "fairseq_cli":
-            # fairseq-hydra-train imports hydra first, and hydra only imports inside our repair.
+        if module.__name__ == "fairseq_cli.hydra_train":
+            # It imports hydra first, and hydra only imports inside our repair. The other commands
+            # keep their order: fairseq-train must point logging at standard output before this.
             importlib.import_module("fairseq")
             execute(module)
             return
+        hide_tensorboard_advice()
         with hashable_config_classes():
             execute(module)
         allow_checkpoint_contents()
@@ -29,6 +32,13 @@ def with_repairs(execute: Callable[[ModuleType], None]) -> Callable[[ModuleType]
         find_installed_plugin()
 
     return execute_repaired
+
+
+def hide_tensorboard_advice() -> None:
+    """Every import of fairseq asks the user to install tensorboardX, for speech synthesis."""
+    logging.getLogger("fairseq.tasks.text_to_speech").addFilter(
+        lambda record: "install tensorboardX" not in record.getMessage()
+    )
 
 
 @contextmanager
