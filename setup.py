@@ -38,7 +38,7 @@ setup(
         "numpy>=1.21",
         "openpyxl>=3.1,<4",
         "pyyaml>=5.1",
-        "rapidfuzz>=3,<5",
+        "rapidfuzz>=3.8,<5",
         "regex>=2022.1.18",
         "tqdm>=4.60,<5",
     ],

@@ -1,6 +1,22 @@
 """Distribution matching for fairseq. Importing the package registers it with fairseq."""
 
+from fairseq_s2sdm import augmenters, criterions, models, tasks  # noqa: F401
+from fairseq_s2sdm.augmenters.base import (
+    Augmenter,
+    AugmenterSettings,
+    LearntAugmenter,
+    Paraphrases,
+)
+from fairseq_s2sdm.augmenters.registry import register_augmenter
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.translator import Translator
 
-__all__ = ["Translator", "UserError"]
+__all__ = [
+    "Augmenter",
+    "AugmenterSettings",
+    "LearntAugmenter",
+    "Paraphrases",
+    "Translator",
+    "UserError",
+    "register_augmenter",
+]

@@ -10,7 +10,7 @@ BIN = Path(sys.executable).parent
 
 
 def run(command, *arguments, stdin=None, check=True, env=None, cwd=None):
-    """Returns the finished process, with its output as text. Fails on an error unless told not to."""
+    """Returns the finished process, with its output as text. With `check`, it must succeed."""
     environment = {**os.environ, "OMP_NUM_THREADS": "1", **(env or {})}
     environment["PATH"] = f"{BIN}{os.pathsep}{environment['PATH']}"
     result = subprocess.run(

@@ -100,7 +100,7 @@ def turn_off_encoder_fast_path() -> None:
 
 
 def supply_missing_criterion_state() -> None:
-    """Old checkpoints have no `criterion` key, which the trainer reads for a criterion like ours."""
+    """Old checkpoints have no `criterion` key, which the trainer reads for our criterion."""
     from fairseq import checkpoint_utils
 
     upgrade = checkpoint_utils._upgrade_state_dict

@@ -1,0 +1,28 @@
+"""Turns a preference among positions into edit probabilities with an exact mean."""
+
+import math
+
+import torch
+from torch import Tensor
+
+PREFERENCE_LIMIT = 3.0  # in log-odds, so that no position is always or never edited
+BISECTIONS = 12
+RATE_MARGIN = 1e-5  # keeps the log-odds of a rate finite
+
+
+def edit_logits(preferences: Tensor, editable: Tensor, rate: float) -> Tensor:
+    """Log-odds of an edit, as (batch, time). Each row's editable positions average `rate`."""
+    logits = PREFERENCE_LIMIT * torch.tanh(preferences / PREFERENCE_LIMIT)
+    rate = min(max(rate, RATE_MARGIN), 1 - RATE_MARGIN)
+
+    def excess(offset: Tensor) -> Tensor:
+        return (((logits + offset).sigmoid() - rate) * editable).sum(dim=1, keepdim=True)
+
+    with torch.no_grad():
+        offset = logits.new_full((len(logits), 1), math.log(rate / (1 - rate)))
+        for halvings in range(1, BISECTIONS + 1):
+            offset -= excess(offset).sign() * (PREFERENCE_LIMIT / 2**halvings)
+        gates = (logits + offset).sigmoid()
+        slope = (gates * (1 - gates) * editable).sum(dim=1, keepdim=True).clamp_min(1e-8)
+    # A last Newton step polishes the offset, and has the gradient of the exact solution.
+    return logits + offset - excess(offset) / slope

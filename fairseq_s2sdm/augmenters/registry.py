@@ -1,0 +1,26 @@
+"""Augmenters by the name that `--dm-source-augmenter` and `--dm-target-augmenter` take."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from fairseq.data import Dictionary
+
+from fairseq_s2sdm.augmenters.base import Augmenter, AugmenterSettings
+
+AUGMENTERS: dict[str, type[Augmenter]] = {}
+AugmenterClass = TypeVar("AugmenterClass", bound=type[Augmenter])
+
+
+def register_augmenter(name: str) -> Callable[[AugmenterClass], AugmenterClass]:
+    def register(augmenter: AugmenterClass) -> AugmenterClass:
+        if name in AUGMENTERS:
+            raise ValueError(f"an augmenter named {name!r} is already registered")
+        AUGMENTERS[name] = augmenter
+        return augmenter
+
+    return register
+
+
+def build_augmenter(dictionary: Dictionary, settings: AugmenterSettings) -> Augmenter:
+    """At an edit rate of zero, every kind is the reference itself."""
+    return AUGMENTERS[settings.kind if settings.edit_rate > 0 else "none"](dictionary, settings)

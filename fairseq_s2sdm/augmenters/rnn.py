@@ -1,0 +1,115 @@
+"""The paper's augmenter: `attention_gru` reads the reference and writes a paraphrase."""
+
+import math
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from fairseq.data import Dictionary
+from torch import Tensor
+
+from fairseq_s2sdm.augmenters.base import (
+    NEVER,
+    AugmenterSettings,
+    LearntAugmenter,
+    Paraphrases,
+    draw_tokens,
+)
+from fairseq_s2sdm.augmenters.cursor import Cursor
+from fairseq_s2sdm.augmenters.registry import register_augmenter
+from fairseq_s2sdm.metrics.edits import edit_distance
+from fairseq_s2sdm.models.attention_gru import AttentionGRUConfig, AttentionGRUModel
+
+STEERING_GAIN = 0.25
+BONUS_LIMIT = 40.0
+
+
+@register_augmenter("rnn")
+class RNNAugmenter(LearntAugmenter):
+    """It can substitute, insert, delete and reorder, and pre-trains by reconstructing its input.
+
+    Left alone, its edit rate depends on how far pre-training has come. So the token that a copy
+    would write next gets a bonus, of either sign, which is steered to meet the rate.
+    """
+
+    default_target_samples = 2
+    meets_rate_exactly = False
+    copy_bonus: Tensor
+
+    def __init__(self, dictionary: Dictionary, settings: AugmenterSettings) -> None:
+        super().__init__(dictionary, settings)
+        shape = AttentionGRUConfig(
+            encoder_embed_dim=settings.width,
+            decoder_embed_dim=settings.width,
+            encoder_hidden_size=2 * settings.width,
+            decoder_hidden_size=2 * settings.width,
+            dropout=0.0,
+            share_all_embeddings=True,
+        )
+        self.network = AttentionGRUModel.from_dictionaries(shape, dictionary, dictionary)
+        # About right for the untrained network, whose guesses are uniform.
+        untrained = math.log(len(dictionary) / settings.edit_rate)
+        self.register_buffer("copy_bonus", torch.tensor(untrained))
+
+    def steer(self, excess: float) -> None:
+        self.copy_bonus.add_(STEERING_GAIN * excess).clamp_(-BONUS_LIMIT, BONUS_LIMIT)
+
+    def pretraining_loss(self, reference: Tensor) -> Tensor:
+        editable = self.editable(reference)
+        features = self.features(self.network.encoder(reference), reference)
+        logits = self.token_logits(features[editable])
+        return F.cross_entropy(logits, reference[editable], reduction="sum")
+
+    @torch.no_grad()
+    def sample(self, reference: Tensor, count: int) -> Paraphrases:
+        encoded, cursor = self.start(reference, count)
+        written = [torch.full_like(cursor.expected, self.dictionary.eos())]
+        log_prob = self.token_counts.new_zeros(len(reference) * count)
+        carried: dict[str, Any] = {}
+        while cursor.expected.ne(self.pad).any():
+            features, _ = self.network.decoder.extract_features(
+                written[-1].unsqueeze(1), encoded, carried
+            )
+            free, token = cursor.free, cursor.expected
+            log_probs = self.next_token(features[free, 0], token[free])
+            token[free] = draw_tokens(log_probs)
+            log_prob[free] += log_probs.gather(1, token[free].unsqueeze(1)).squeeze(1)
+            written.append(token)
+            cursor.advance(token)
+
+        tokens = torch.stack(written[1:], dim=1)
+        edits = edit_distance(tokens, reference.repeat_interleave(count, dim=0), self.pad)
+        return Paraphrases(*(each.unflatten(0, (-1, count)) for each in (tokens, log_prob, edits)))
+
+    def log_prob(self, reference: Tensor, tokens: Tensor) -> Tensor:
+        encoded, cursor = self.start(reference, tokens.size(1))
+        rows = tokens.flatten(0, 1)
+        expected, free = torch.empty_like(rows), torch.empty_like(rows, dtype=torch.bool)
+        for step, token in enumerate(rows.unbind(1)):
+            expected[:, step], free[:, step] = cursor.expected, cursor.free
+            cursor.advance(token)
+        log_probs = self.next_token(self.features(encoded, rows)[free], expected[free])
+        chosen = log_probs.gather(1, rows[free].unsqueeze(1)).squeeze(1)
+        return chosen.new_zeros(rows.shape).masked_scatter(free, chosen).view_as(tokens).sum(dim=-1)
+
+    def start(self, reference: Tensor, count: int) -> tuple[dict[str, Tensor], Cursor]:
+        """The encoder's output and a cursor, each with `count` rows for a reference."""
+        rows = torch.arange(len(reference), device=reference.device).repeat_interleave(count)
+        encoded = self.network.encoder.reorder_encoder_out(self.network.encoder(reference), rows)
+        editable = self.editable(reference)
+        return encoded, Cursor(reference[rows], editable[rows], self.pad, self.max_length)
+
+    def features(self, encoded: dict[str, Tensor], tokens: Tensor) -> Tensor:
+        previous = F.pad(tokens[:, :-1], (1, 0), value=self.dictionary.eos())
+        return self.network.decoder.extract_features(previous, encoded)[0]
+
+    def token_logits(self, features: Tensor) -> Tensor:
+        projection = self.network.decoder.output_projection
+        bias = projection.bias.masked_fill(self.token_counts == 0, NEVER)
+        return F.linear(features, projection.weight, bias)
+
+    def next_token(self, features: Tensor, expected: Tensor) -> Tensor:
+        """Log-probabilities, as (positions, vocabulary)."""
+        bonus = self.copy_bonus.expand(len(expected), 1)
+        logits = self.token_logits(features).scatter_add_(1, expected.unsqueeze(1), bonus)
+        return logits.log_softmax(dim=-1)

@@ -1,0 +1,133 @@
+"""The `distribution_matching` criterion: which stage runs when, within fairseq's training loop."""
+
+import logging
+from typing import Any
+
+import torch
+from fairseq import utils
+from fairseq.criterions import register_criterion
+from torch import Tensor, nn
+
+from fairseq_s2sdm.criterions import matching_state
+from fairseq_s2sdm.criterions.base import Log, TrainingCriterion
+from fairseq_s2sdm.criterions.matching_config import DistributionMatchingConfig, check_config
+from fairseq_s2sdm.criterions.matching_setup import build_matching
+from fairseq_s2sdm.training.batch import Batch
+from fairseq_s2sdm.training.corpus import count_tokens, updates_per_epoch
+from fairseq_s2sdm.training.distributed import private_randomness, rank, unwrapped
+from fairseq_s2sdm.training.matching_log import figures_of, log_averages
+from fairseq_s2sdm.training.stages import Stages, announce, default_warmup
+
+logger = logging.getLogger(__name__)
+
+
+@register_criterion("distribution_matching", dataclass=DistributionMatchingConfig)
+class DistributionMatchingCriterion(TrainingCriterion):
+    name = "distribution_matching"
+    cfg: DistributionMatchingConfig
+
+    def __init__(self, cfg: DistributionMatchingConfig, task: Any) -> None:
+        super().__init__(cfg, task)
+        check_config(cfg)
+        # Not a module, so fairseq neither optimises the augmenters nor casts them to fp16.
+        self.matching = build_matching(cfg, task)
+        # fairseq saves a criterion's state only if it has a parameter.
+        self.anchor = nn.Parameter(torch.zeros(1))
+        self.stages = Stages()
+        self.epoch_length, self.fine_tuning, self.announced = 1, False, False
+        self.held_batches: list[Batch] = []
+
+    def begin_training(self, model: Any) -> None:
+        counts: tuple[Any, Any] = (None, None)
+        if (dataset := self.task.datasets.get(self.cfg.train_subset)) is not None:
+            counts = count_tokens(self.task, dataset)
+            self.epoch_length = updates_per_epoch(self.task, dataset, model, self.cfg)
+        limits = utils.resolve_max_positions(self.task.max_positions(), model.max_positions())
+        device = next(model.parameters()).device
+        self.matching.source.place(device, counts[0], limits[0])
+        self.matching.target.place(device, counts[1], limits[1])
+        if self.cfg.dm_augmenter_warmup is not None:
+            self.stages.warmup = self.cfg.dm_augmenter_warmup
+        elif self.matching.learning_sides:
+            self.stages.warmup = default_warmup(self.epoch_length)
+
+    def forward(
+        self, model: Any, sample: dict[str, Any], reduce: bool = True
+    ) -> tuple[Tensor, int, Log]:
+        if not model.training:
+            return self.cross_entropy(model, sample, reduce)
+        self.begin_epoch(model)
+        self.update_stage()
+        if self.stages.matching:
+            loss, sample_size, log = super().forward(model, sample)
+        else:
+            self.pretrain(Batch.from_sample(sample, self.task))
+            loss, sample_size, log = self.cross_entropy(model, sample)
+        # Distributed wrappers expect a gradient for every parameter.
+        return loss + 0 * self.anchor.sum(), sample_size, log
+
+    def update_stage(self) -> None:
+        if not self.stages.matching and self.stages.updates >= self.stages.warmup:
+            logger.info(f"matching begins after {self.stages.updates} updates of warm-up")
+            self.stages.matching = True
+            for side in self.matching.learning_sides.values():
+                side.begin_matching()
+        elif not self.stages.matching and not self.announced:
+            announce(self.stages, self.progress, self.cfg, self.epoch_length, self.fine_tuning)
+            self.announced = True
+
+    @property
+    def teaches(self) -> bool:
+        return torch.is_grad_enabled() and not self.progress.dummy_batch
+
+    def pretrain(self, batch: Batch) -> None:
+        device = batch.target.device
+        if self.teaches:
+            with self.randomness(device), torch.autocast(device.type, enabled=False):
+                for name, side in self.matching.learning_sides.items():
+                    side.pretrain(getattr(batch, name))
+
+    def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
+        with self.randomness(batch.target.device):
+            draws = self.matching.draw(batch)
+        joint = self.cfg.dm_schedule == "joint"
+        outcome = self.matching.step(model, batch, draws, teach=self.teaches and joint)
+        if self.teaches and not joint and self.matching.learning_sides:
+            self.held_batches.append(batch)
+        figures = figures_of(outcome)
+        if self.report_accuracy:
+            total = batch.scored(outcome.target.paraphrases.tokens).sum()
+            figures.update(n_correct=outcome.correct, total=total)
+        return outcome.loss, figures
+
+    def end_update(self, model: Any) -> None:
+        if self.held_batches:
+            self.alternate(unwrapped(model))
+        for side in self.matching.learning_sides.values():
+            side.end_update(self.stages.matching)
+        self.stages.updates += 1
+
+    def alternate(self, model: Any) -> None:
+        """The augmenters' half of Algorithm 1: fresh samples, scored by the updated model."""
+        key = (self.cfg.seed, self.progress.update, "alternate", rank())
+        device = self.held_batches[0].target.device
+        with utils.model_eval(model), torch.no_grad(), private_randomness(device, *key):
+            for batch in self.held_batches:
+                self.matching.step(model, batch, self.matching.draw(batch), teach=True)
+        self.held_batches.clear()
+
+    def paraphrase(self, side: str, reference: Tensor) -> Tensor:
+        """One paraphrase of each row of (batch, time), for the log."""
+        augmenter = getattr(self.matching, side).augmenter.to(reference.device)
+        return augmenter.sample(reference, 1).tokens[:, 0]
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return matching_state.save(self.matching, self.stages)
+
+    def load_state_dict(self, state_dict: dict[str, Any] | None, strict: bool = True) -> None:
+        self.fine_tuning = not matching_state.restore(state_dict, self.matching, self.stages)
+
+    @classmethod
+    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
+        super().reduce_metrics(logging_outputs)
+        log_averages(logging_outputs)

@@ -1,0 +1,97 @@
+"""The flags of `distribution_matching`, and the check that their values can work."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Optional
+
+from omegaconf import II
+
+from fairseq_s2sdm.augmenters.registry import AUGMENTERS
+from fairseq_s2sdm.criterions.base import TrainingCriterionConfig
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.metrics import SIMILARITIES
+from fairseq_s2sdm.objective.estimator import CREDITS
+
+MOST_SAMPLES, WIDEST_AUGMENTER = 64, 4096
+
+
+def flag(default: Any, description: str) -> Any:
+    return field(default=default, metadata={"help": description})
+
+
+@dataclass
+class DistributionMatchingConfig(TrainingCriterionConfig):
+    dm_source_augmenter: str = flag("parallel", "parallel, rnn, uniform or none")
+    dm_target_augmenter: str = flag("parallel", "parallel, rnn, uniform or none")
+    dm_source_samples: int = flag(2, "N, the source paraphrases drawn for each pair")
+    dm_target_samples: Optional[int] = flag(
+        None, "M, the target paraphrases drawn for each pair (default: 1, or 2 for rnn)"
+    )
+    dm_source_edit_rate: float = flag(0.05, "the share of tokens that a source paraphrase changes")
+    dm_target_edit_rate: float = flag(0.1, "the share of tokens that a target paraphrase changes")
+    dm_augmenter_warmup: Optional[int] = flag(
+        None,
+        "updates in which the augmenters pre-train and the model trains by MLE (default: five "
+        "epochs, but from 100 to 4000 updates; none if no augmenter learns)",
+    )
+    dm_schedule: str = flag(
+        "joint",
+        "joint: the augmenters learn from the model's samples; alternate: from fresh ones, "
+        "after the model's step",
+    )
+    dm_fidelity: str = flag("bleu", "a paraphrase's similarity to its reference: bleu or edit")
+    dm_source_regulariser: str = flag(
+        "prior", "prior: keep the source augmenter near its pre-trained self; entropy: spread it"
+    )
+    dm_source_regulariser_weight: float = flag(1.0, "the weight of that term")
+    dm_source_credit: str = flag(
+        "leave_one_out", "how a source is credited: leave_one_out (unbiased) or weights"
+    )
+    dm_augmenter_width: int = flag(64, "embedding width of a learnt augmenter; states are twice it")
+    dm_augmenter_lr: float = flag(0.005, "learning rate of the augmenters' own Adam")
+
+    train_subset: str = II("dataset.train_subset")
+    max_tokens: Optional[int] = II("dataset.max_tokens")
+    batch_size: Optional[int] = II("dataset.batch_size")
+    required_batch_size_multiple: int = II("dataset.required_batch_size_multiple")
+    validate_interval: int = II("dataset.validate_interval")
+    validate_interval_updates: int = II("dataset.validate_interval_updates")
+    update_freq: Any = II("optimization.update_freq")
+    max_update: int = II("optimization.max_update")
+    max_epoch: int = II("optimization.max_epoch")
+    patience: int = II("checkpoint.patience")
+
+
+def check_config(cfg: DistributionMatchingConfig) -> None:
+    def refuse(name: str, expected: str) -> None:
+        raise UserError(f"--{name.replace('_', '-')} {getattr(cfg, name)} cannot work: {expected}")
+
+    choices: dict[str, Any] = {
+        "dm_source_augmenter": AUGMENTERS,
+        "dm_target_augmenter": AUGMENTERS,
+        "dm_schedule": ("joint", "alternate"),
+        "dm_fidelity": SIMILARITIES,
+        "dm_source_regulariser": ("prior", "entropy"),
+        "dm_source_credit": CREDITS,
+    }
+    for name, allowed in choices.items():
+        if allowed is AUGMENTERS and getattr(cfg, name) == "gaussian":
+            refuse(name, f"it adds noise to features. For text use {', '.join(sorted(allowed))}")
+        if getattr(cfg, name) not in allowed:
+            refuse(name, f"choose from {', '.join(sorted(allowed))}")
+
+    ranges = {
+        "dm_source_samples": (1, MOST_SAMPLES),
+        "dm_target_samples": (1, MOST_SAMPLES),
+        "dm_source_edit_rate": (0, 1),
+        "dm_target_edit_rate": (0, 1),
+        "dm_augmenter_warmup": (0, math.inf),
+        "dm_source_regulariser_weight": (0, math.inf),
+        "dm_augmenter_width": (1, WIDEST_AUGMENTER),
+        "dm_augmenter_lr": (0, 1),
+    }
+    for name, (lowest, highest) in ranges.items():
+        value = getattr(cfg, name)
+        if value is not None and not (lowest <= value <= highest and math.isfinite(value)):
+            span = f"{lowest} or more" if highest == math.inf else f"from {lowest} to {highest}"
+            refuse(name, f"it must be {span}")

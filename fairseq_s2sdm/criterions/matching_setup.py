@@ -1,0 +1,60 @@
+"""Builds the two sides from the flags."""
+
+import math
+from typing import Any
+
+import torch
+
+from fairseq_s2sdm.augmenters.base import AugmenterSettings, LearntAugmenter
+from fairseq_s2sdm.augmenters.registry import build_augmenter
+from fairseq_s2sdm.criterions.matching_config import DistributionMatchingConfig
+from fairseq_s2sdm.training.distributed import private_randomness
+from fairseq_s2sdm.training.learning_side import LearningSide
+from fairseq_s2sdm.training.matching import Matching
+from fairseq_s2sdm.training.side import Side
+
+# How far one edit lowers a sentence's fidelity times its length. For BLEU it spoils 1 to 4 n-grams.
+FIDELITY_PER_EDIT = {"bleu": 2.5, "edit": 1.0}
+
+
+def build_matching(cfg: DistributionMatchingConfig, task: Any) -> Matching:
+    return Matching(
+        source=build_side("source", cfg, task),
+        target=build_side("target", cfg, task),
+        label_smoothing=cfg.label_smoothing,
+        credit=cfg.dm_source_credit,
+        regulariser_weight=cfg.dm_source_regulariser_weight,
+        counts_correct=cfg.report_accuracy,
+    )
+
+
+def build_side(side: str, cfg: DistributionMatchingConfig, task: Any) -> Side:
+    dictionary = getattr(task, f"{side}_dictionary")
+    settings = AugmenterSettings(
+        kind=getattr(cfg, f"dm_{side}_augmenter"),
+        edit_rate=getattr(cfg, f"dm_{side}_edit_rate"),
+        width=cfg.dm_augmenter_width,
+        protected_prefix=cfg.ignore_prefix_size if side == "target" else 0,
+    )
+    with private_randomness(torch.device("cpu"), cfg.seed, side):  # the same on every rank
+        augmenter = build_augmenter(dictionary, settings)
+    samples = getattr(cfg, f"dm_{side}_samples") or augmenter.default_target_samples
+    if settings.kind == "none":
+        samples = 1
+    if not isinstance(augmenter, LearntAugmenter):
+        return Side(augmenter, samples, cfg.dm_fidelity)
+
+    # λ starts at about the price of an edit that holds the rate against the other terms.
+    keeps_prior = side == "source" and cfg.dm_source_regulariser == "prior"
+    price = -math.log(settings.edit_rate)
+    if side == "source":
+        spread = 0.0 if keeps_prior else price + math.log(len(dictionary))
+        price = cfg.dm_source_regulariser_weight * spread
+    return LearningSide(
+        augmenter,
+        samples,
+        cfg.dm_fidelity,
+        lr=cfg.dm_augmenter_lr,
+        multiplier=price / FIDELITY_PER_EDIT[cfg.dm_fidelity],
+        keeps_prior=keeps_prior,
+    )

@@ -1,0 +1,1 @@
+"""The maths: tensors in, surrogate losses out. Imports torch alone."""

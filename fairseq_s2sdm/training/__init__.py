@@ -1,0 +1,1 @@
+"""The loss kernel, the stages, and the training of the augmenters."""

@@ -1,0 +1,31 @@
+"""The optimiser of one augmenter, apart from fairseq's.
+
+fairseq has one learning rate and one clipping norm for all its parameters, so an augmenter's
+noisy gradient would shrink the model's step.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from fairseq_s2sdm.training.distributed import sum_over_ranks
+
+CLIP_NORM = 1.0
+
+
+class AugmenterOptimiser(torch.optim.Adam):
+    def __init__(self, augmenter: nn.Module) -> None:
+        self.weights = list(augmenter.parameters())
+        super().__init__(self.weights, betas=(0.9, 0.98))
+
+    def update(self, lr: float, tokens: float) -> None:
+        """Steps on the gradient per token over all ranks, unless it is not finite."""
+        gradients: list[Tensor] = []
+        for weight in self.weights:
+            if weight.grad is None:  # every rank must send the same tensors
+                weight.grad = torch.zeros_like(weight)
+            gradients.append(weight.grad.div_(max(tokens, 1)))
+        sum_over_ranks(gradients)
+        if nn.utils.clip_grad_norm_(self.weights, CLIP_NORM).isfinite():
+            self.param_groups[0]["lr"] = lr
+            self.step()
+        self.zero_grad()

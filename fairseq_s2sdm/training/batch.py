@@ -1,0 +1,40 @@
+"""A fairseq batch in the one layout that our criteria work in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fairseq_s2sdm.padding import repad
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Sentence pairs padded on the right, with what it takes to hand them back to the model."""
+
+    source: Tensor  # (batch, source time)
+    target: Tensor  # (batch, target time)
+    start: Tensor  # (batch,), the decoder's first input
+    pad: int
+    left_pad_source: bool = True
+    left_pad_target: bool = False
+    ignored_prefix: int = 0
+
+    @classmethod
+    def from_sample(cls, sample: dict[str, Any], task: Any, ignored_prefix: int = 0) -> "Batch":
+        pad, net_input = task.target_dictionary.pad(), sample["net_input"]
+        return cls(
+            source=repad(net_input["src_tokens"], pad),
+            target=repad(sample["target"], pad),
+            start=repad(net_input["prev_output_tokens"], pad)[:, 0],
+            pad=pad,
+            left_pad_source=task.cfg.left_pad_source,
+            left_pad_target=task.cfg.left_pad_target,
+            ignored_prefix=ignored_prefix,
+        )
+
+    def scored(self, targets: Tensor) -> Tensor:
+        """Which positions of (..., time) count in the loss."""
+        positions = torch.arange(targets.size(-1), device=targets.device)
+        return targets.ne(self.pad) & (positions >= self.ignored_prefix)

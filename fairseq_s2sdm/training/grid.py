@@ -1,0 +1,84 @@
+"""Runs the model on every pairing of an example's sources with its targets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from fairseq.models import FairseqDecoder
+from fairseq.models.lstm import LSTMDecoder
+from fairseq.models.transformer import TransformerDecoderBase
+from torch import Tensor
+
+from fairseq_s2sdm.models.gru_decoder import GRUDecoder
+from fairseq_s2sdm.padding import padding_order, reorder_time, repad
+from fairseq_s2sdm.training.batch import Batch
+
+# Each of these is `extract_features` and then `output_layer`, and nothing else.
+SEPARABLE_FORWARDS = [
+    decoder.forward for decoder in (FairseqDecoder, TransformerDecoderBase, LSTMDecoder, GRUDecoder)
+]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The decoder's output before it is projected onto the vocabulary.
+
+    A row is one target. Its views are its passes through the decoder, one for each source.
+    """
+
+    features: Tensor  # (rows, time, views, width)
+    targets: Tensor  # (rows, time)
+    scored: Tensor  # (rows, time), the positions that count in the loss
+    vocabulary: int
+    project: Callable[[Tensor], Tensor]  # from features to logits
+    parameters: list[Tensor]  # they include all that `project` trains
+
+
+def decode_grid(model: Any, batch: Batch, sources: Tensor, targets: Tensor) -> Grid:
+    """sources: (batch, N, time). targets: (batch, M, time). Each source is encoded once."""
+    (size, views, _), per_example = sources.shape, targets.size(1)
+    encoded, places = encode(model, batch, sources.flatten(0, 1))
+    pairing = places.view(size, 1, views).expand(-1, per_example, -1).flatten()
+    encoded = model.encoder.reorder_encoder_out(encoded, pairing)
+
+    rows = targets.flatten(0, 1)
+    start = batch.start.repeat_interleave(per_example).unsqueeze(1)
+    previous = torch.cat([start, rows[:, :-1]], dim=1).masked_fill(rows.eq(batch.pad), batch.pad)
+    previous = previous.repeat_interleave(views, dim=0)
+    if batch.left_pad_target:
+        order = padding_order(previous, batch.pad, left=True)
+        features = decode(model, previous.gather(1, order), encoded)
+        features = reorder_time(features, order.argsort(dim=1))
+    else:
+        features = decode(model, previous, encoded)
+
+    separable = is_separable(model.decoder)
+    return Grid(
+        features=features.unflatten(0, (-1, views)).transpose(1, 2),
+        targets=rows,
+        scored=batch.scored(rows),
+        vocabulary=len(model.decoder.dictionary),
+        project=model.decoder.output_layer if separable else torch.nn.Identity(),
+        parameters=[p for p in model.decoder.parameters() if separable and p.requires_grad],
+    )
+
+
+def encode(model: Any, batch: Batch, sources: Tensor) -> tuple[Any, Tensor]:
+    """Returns the encoder's output for (rows, time), and the place of each row in it."""
+    # fairseq's LSTM needs falling lengths, and no column that is all padding.
+    lengths, order = sources.ne(batch.pad).sum(dim=1).sort(descending=True, stable=True)
+    tokens = repad(sources[order, : int(lengths[0])], batch.pad, left=batch.left_pad_source)
+    return model.encoder(tokens, src_lengths=lengths), order.argsort()
+
+
+def decode(model: Any, previous: Tensor, encoded: Any) -> Tensor:
+    """Features or, from a decoder that will not part with them, log-probabilities."""
+    if is_separable(model.decoder):
+        return model.decoder.extract_features(previous, encoder_out=encoded)[0]
+    return model.get_normalized_probs(model.decoder(previous, encoder_out=encoded), log_probs=True)
+
+
+def is_separable(decoder: Any) -> bool:
+    plain_softmax = getattr(decoder, "adaptive_softmax", None) is None
+    return plain_softmax and type(decoder).forward in SEPARABLE_FORWARDS

@@ -1,0 +1,87 @@
+"""The loss kernel: it projects a grid onto the vocabulary a few sentences at a time.
+
+Each chunk is differentiated as soon as its loss is known, so its logits are freed before the
+next are made and nothing is computed twice.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fairseq_s2sdm.training.grid import Grid
+
+# On a CPU a chunk should stay in the cache; a GPU wants few, large kernels.
+CHUNK_LOGITS = {"cpu": 2**21, "cuda": 2**26}
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Whole rows of a grid with all their views, and only the positions that are scored."""
+
+    rows: slice
+    scored: Tensor  # (rows, time)
+    labels: Tensor  # (positions,)
+    log_probs: Tensor  # (positions, views, vocabulary), in fp32
+
+    def label_scores(self) -> Tensor:
+        """Each label's log-probability, as (positions, views)."""
+        labels = self.labels.view(-1, 1, 1).expand(-1, self.log_probs.size(1), 1)
+        return self.log_probs.gather(2, labels).squeeze(2)
+
+    def by_sentence(self, values: Tensor) -> Tensor:
+        """From (positions, ...) to (rows, time, ...), with zeros where nothing is scored."""
+        blank = values.new_zeros(*self.scored.shape, *values.shape[1:])
+        return blank.index_put((self.scored,), values)
+
+
+def chunked_loss(grid: Grid, loss_of: Callable[[Chunk], Tensor]) -> Tensor:
+    """The sum of `loss_of` over the grid's chunks, in order, ready for one ordinary backward.
+
+    `loss_of` runs outside autocast, and only `log_probs` carries its gradient to the model.
+    """
+    features, training = grid.features, torch.is_grad_enabled()
+    budget = CHUNK_LOGITS.get(features.device.type, CHUNK_LOGITS["cuda"])
+    step = max(1, budget // (features.size(1) * features.size(2) * grid.vocabulary))
+    total = features.new_zeros((), dtype=torch.float32)
+    feature_gradient = torch.zeros_like(features)
+    gradients: dict[Tensor, Tensor] = {}
+
+    for first in range(0, len(features), step):
+        rows = slice(first, first + step)
+        scored = grid.scored[rows]
+        packed = features[rows].detach()[scored].requires_grad_(training)
+        logits = grid.project(packed)
+        with torch.autocast(features.device.type, enabled=False):
+            log_probs = logits.log_softmax(dim=-1, dtype=torch.float32)
+            del logits
+            loss = loss_of(Chunk(rows, scored, grid.targets[rows][scored], log_probs))
+        total += loss.detach()
+        if training:
+            of_packed, *found = torch.autograd.grad(
+                loss, [packed, *grid.parameters], allow_unused=True
+            )
+            feature_gradient[rows][scored] = of_packed
+            for parameter, gradient in zip(grid.parameters, found, strict=True):
+                if gradient is not None:
+                    gradients[parameter] = gradients.get(parameter, 0) + gradient.float()
+    if not training:
+        return total
+    return KnownGradients.apply(
+        total, [feature_gradient, *gradients.values()], features, *gradients
+    )
+
+
+class KnownGradients(torch.autograd.Function):
+    """Ties a loss to inputs whose gradients have been worked out already."""
+
+    @staticmethod
+    def forward(ctx: Any, loss: Tensor, gradients: list[Tensor], *inputs: Tensor) -> Tensor:
+        ctx.save_for_backward(*gradients)
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        return None, None, *(gradient * scale for gradient in ctx.saved_tensors)

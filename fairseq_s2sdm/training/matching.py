@@ -1,0 +1,107 @@
+"""One step of distribution matching: paraphrases, the pair grid, and the three gradients."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fairseq_s2sdm.objective import estimator
+from fairseq_s2sdm.objective.smoothing import label_smoothed
+from fairseq_s2sdm.objective.soft_labels import log_mixture, prefix_weights
+from fairseq_s2sdm.training.batch import Batch
+from fairseq_s2sdm.training.grid import decode_grid
+from fairseq_s2sdm.training.kernel import Chunk, chunked_loss
+from fairseq_s2sdm.training.learning_side import LearningSide
+from fairseq_s2sdm.training.side import Draw, Side
+
+
+@dataclass(frozen=True)
+class Outcome:
+    loss: Tensor  # the model's, summed over the batch
+    source: Draw
+    target: Draw
+    pair_scores: Tensor  # (batch, targets, sources)
+    source_penalty: Tensor  # (batch, sources), log p(x) less that of the prior, if there is one
+    correct: Tensor  # (), labels that the first source ranks first, when they are counted
+
+
+@dataclass(frozen=True)
+class Matching:
+    source: Side
+    target: Side
+    label_smoothing: float = 0.0
+    credit: str = "leave_one_out"
+    regulariser_weight: float = 1.0
+    counts_correct: bool = False
+
+    def step(self, model: Any, batch: Batch, draws: tuple[Draw, Draw], *, teach: bool) -> Outcome:
+        """With `teach`, the augmenters gather their gradients from the same samples and scores."""
+        source, target = draws
+        grid = decode_grid(model, batch, source.paraphrases.tokens, target.paraphrases.tokens)
+        references = batch.target.repeat_interleave(self.target.samples, dim=0)
+        scores, correct = [], batch.target.new_zeros(())
+
+        def loss_of(chunk: Chunk) -> Tensor:
+            token_scores = chunk.by_sentence(chunk.label_scores())  # (rows, time, sources)
+            row_scores = token_scores.sum(dim=1)
+            scores.append(row_scores.detach())
+            if self.counts_correct:
+                correct.add_(chunk.log_probs[:, 0].argmax(dim=-1).eq(chunk.labels).sum())
+            if self.has_soft_labels:
+                nll = self.soft_label_loss(chunk, token_scores, references[chunk.rows], teach)
+            else:
+                nll = estimator.model_surrogate(row_scores.unsqueeze(1))
+            flat_scores = chunk.by_sentence(chunk.log_probs.sum(dim=-1)).sum(dim=1)
+            summed_nll = -(estimator.importance_weights(row_scores) * flat_scores).sum()
+            smoothed = label_smoothed(nll, summed_nll, self.label_smoothing, grid.vocabulary)
+            return smoothed / self.target.samples
+
+        loss = chunked_loss(grid, loss_of)
+        pair_scores = torch.cat(scores).unflatten(0, (-1, self.target.samples))
+        with torch.autocast(loss.device.type, enabled=False):
+            outcome = Outcome(loss, source, target, pair_scores, self.penalty(source), correct)
+            if teach:
+                self.teach_from_samples(outcome)
+        return outcome
+
+    def draw(self, batch: Batch) -> tuple[Draw, Draw]:
+        with torch.autocast(batch.target.device.type, enabled=False):
+            return self.source.draw(batch.source), self.target.draw(batch.target)
+
+    @property
+    def learning_sides(self) -> dict[str, LearningSide]:
+        sides = {"source": self.source, "target": self.target}
+        return {name: side for name, side in sides.items() if isinstance(side, LearningSide)}
+
+    @property
+    def has_soft_labels(self) -> bool:
+        return hasattr(self.target.augmenter, "soft_labels")
+
+    def soft_label_loss(
+        self, chunk: Chunk, token_scores: Tensor, references: Tensor, teach: bool
+    ) -> Tensor:
+        side: Any = self.target
+        mixture = log_mixture(chunk.log_probs, prefix_weights(token_scores)[chunk.scored])
+        with torch.set_grad_enabled(teach):
+            labels = side.augmenter.soft_labels(references, chunk.scored)
+            if teach:
+                side.learn(labels.divergence(mixture).sum(), chunk.scored)
+        return labels.cross_entropy(mixture).sum()
+
+    @torch.no_grad()
+    def penalty(self, source: Draw) -> Tensor:
+        penalty = source.paraphrases.log_prob
+        if isinstance(self.source, LearningSide) and self.source.prior is not None:
+            return penalty - self.source.prior.log_prob(source.reference, source.paraphrases.tokens)
+        return penalty
+
+    @torch.enable_grad()
+    def teach_from_samples(self, outcome: Outcome) -> None:
+        if isinstance(self.source, LearningSide):
+            cost = self.regulariser_weight * outcome.source_penalty
+            credit = estimator.source_credit(outcome.pair_scores, self.credit)
+            self.source.learn_from_samples(outcome.source, cost, credit)
+        if isinstance(self.target, LearningSide) and not self.has_soft_labels:
+            cost = outcome.target.paraphrases.log_prob - estimator.log_marginal(outcome.pair_scores)
+            self.target.learn_from_samples(outcome.target, cost)

@@ -1,0 +1,54 @@
+"""When the warm-up ends and matching begins."""
+
+import logging
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from fairseq_s2sdm.training.task_hooks import Progress
+
+logger = logging.getLogger(__name__)
+
+WARMUP_EPOCHS, SHORTEST_WARMUP, LONGEST_WARMUP = 5, 100, 4000
+
+
+@dataclass
+class Stages:
+    """Counts updates itself, because fairseq's count starts again when fine-tuning."""
+
+    warmup: int = 0
+    updates: int = 0
+    matching: bool = False
+
+
+def default_warmup(updates_per_epoch: int) -> int:
+    return min(max(WARMUP_EPOCHS * updates_per_epoch, SHORTEST_WARMUP), LONGEST_WARMUP)
+
+
+def announce(
+    stages: Stages, progress: Progress, cfg: Any, updates_per_epoch: int, fine_tuning: bool
+) -> None:
+    """Says when matching will begin, and warns if training may end before then."""
+    wait = stages.warmup - stages.updates
+    logger.info(f"the augmenters warm up for {wait} updates, while the model trains by MLE")
+    advice = "Train for longer, or lower --dm-augmenter-warmup."
+    epochs_left = (cfg.max_epoch or math.inf) - progress.epoch + 1
+    budgets = {
+        f"--max-update {cfg.max_update}": (cfg.max_update or math.inf) - progress.update,
+        f"--max-epoch {cfg.max_epoch}": epochs_left * updates_per_epoch,
+    }
+    flag = min(budgets, key=budgets.__getitem__)
+    if budgets[flag] <= wait:
+        logger.warning(
+            f"{flag} ends training before matching starts, after a warm-up of {wait} updates: "
+            f"this run will be maximum likelihood only. {advice}"
+        )
+        return
+    between_validations = min(
+        cfg.validate_interval_updates or math.inf, cfg.validate_interval * updates_per_epoch
+    )
+    if fine_tuning and cfg.patience > 0 and (cfg.patience + 1) * between_validations <= wait:
+        logger.warning(
+            f"--patience {cfg.patience} may end training before matching starts, after a warm-up "
+            f"of {wait} updates, because a trained model has little to gain from it. {advice}"
+        )
