@@ -1,0 +1,86 @@
+"""Train several methods on the same data, and report which is ahead.
+
+Flags after -- go to every fairseq-train. Run the same command again to resume.
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from fairseq_s2sdm.cli.options import (
+    add_text_arguments,
+    log_to_standard_error,
+    positive_integer,
+    text_options,
+)
+from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.comparison import REPORT_FILE, collect, do_runs, list_runs
+from fairseq_s2sdm.experiments.flags import parse_flags
+from fairseq_s2sdm.experiments.method_file import read_method_file
+from fairseq_s2sdm.experiments.methods import METHODS, select_methods
+from fairseq_s2sdm.experiments.plan import plan_comparison
+from fairseq_s2sdm.experiments.results_file import check_replaceable
+from fairseq_s2sdm.experiments.runs import Run
+from fairseq_s2sdm.experiments.table import printed_summary
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, metavar="DATA", help="a folder of s2sdm prepare or fairseq-preprocess")
+    add("--out", required=True, type=Path, metavar="DIR", help="for the runs and the report")
+    add(
+        "--methods",
+        default="mle,dm",
+        metavar="A,B",
+        help=f"of {', '.join(METHODS)}; mle always runs (default: %(default)s)",
+    )
+    add("--config", type=Path, metavar="FILE", help="YAML that adds variants and grids of settings")
+    add("--seeds", type=positive_integer, default=3, metavar="K", help="default: %(default)s")
+    add("--from", dest="start", type=Path, metavar="CHECKPOINT", help="fine-tune this model")
+    add(
+        "--jobs",
+        type=positive_integer,
+        metavar="N",
+        help="runs at once (default: one a GPU, or one for every four cores)",
+    )
+    step = parser.add_argument_group("job arrays").add_mutually_exclusive_group()
+    step.add_argument("--list", action="store_true", help="print the runs and their state")
+    step.add_argument("--run", type=positive_integer, metavar="INDEX", help="do one, from 1")
+    step.add_argument("--collect", action="store_true", help="report on the finished runs")
+    add_text_arguments(parser)
+    parser.set_defaults(fairseq_flags=[])
+
+
+def run(args: argparse.Namespace) -> None:
+    log_to_standard_error()
+    check_replaceable(args.out)
+    defined = read_method_file(args.config) if args.config else []
+    plan = plan_comparison(
+        DataFolder.open(args.data, text_options(args)),
+        args.out,
+        select_methods(args.methods.split(","), defined),
+        seeds=args.seeds,
+        given=parse_flags(args.fairseq_flags),
+        start=args.start,
+    )
+    if args.list:
+        print(list_runs(plan))
+    elif args.run:
+        if args.run > len(plan.runs):
+            raise UserError(f"--run {args.run}: the runs are numbered 1 to {len(plan.runs)}")
+        do_runs(plan, chosen := [plan.runs[args.run - 1]], jobs=1)
+        _raise_failures(chosen)
+    else:
+        if not args.collect:
+            do_runs(plan, plan.runs, args.jobs)
+        elif all(run.status == "waiting" for run in plan.runs):
+            raise UserError(f"{args.out} has no run with these data, methods and flags")
+        print(printed_summary(collect(plan)))
+        print(f"\nReport: {args.out / REPORT_FILE}", flush=True)
+        _raise_failures(plan.runs)
+
+
+def _raise_failures(runs: Sequence[Run]) -> None:
+    if failed := [f"\n  {run.label}: {run.failure}" for run in runs if run.status == "failed"]:
+        raise UserError(f"{len(failed)} of {len(runs)} runs failed:{''.join(failed)}")

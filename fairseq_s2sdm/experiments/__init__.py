@@ -1,0 +1,1 @@
+"""Training runs through the real `fairseq-train`, comparisons of them, and the report."""

@@ -1,0 +1,43 @@
+"""How long to train on a corpus, and how often to validate."""
+
+import math
+
+import numpy as np
+from fairseq.data import data_utils
+
+from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.experiments.flags import Flags, whole_number
+
+FINE_TUNING_SHARE = 1 / 3
+
+
+def updates_per_epoch(data: DataFolder, flags: Flags) -> int:
+    """Close to fairseq's own count, which depends on how it shuffles pairs of equal length."""
+    sides = (data.source_ids("train"), data.target_ids("train"))
+    source, target = (np.asarray(side.sizes, np.int64) for side in sides)  # type: ignore[attr-defined]
+    max_tokens = whole_number(flags, "--max-tokens")
+    order = np.lexsort((target, source))
+    batches = data_utils.batch_by_size(
+        order,
+        num_tokens_fn=None,
+        num_tokens_vec=np.maximum(source, target).clip(1, max_tokens)[order],
+        max_tokens=max_tokens,
+        max_sentences=whole_number(flags, "--batch-size"),
+        required_batch_size_multiple=8,
+    )
+    return math.ceil(len(batches) / (whole_number(flags, "--update-freq") or 1))
+
+
+def default_updates(per_epoch: int, *, fine_tuning: bool) -> int:
+    """A small corpus needs many passes and a large one few: about 90 for 2,000 short pairs."""
+    updates = max(400 * math.sqrt(per_epoch), 10 * per_epoch)
+    return int(round(updates * (FINE_TUNING_SHARE if fine_tuning else 1), -2))
+
+
+def warmup_updates(updates: int) -> int:
+    return min(4000, max(1, updates // 10))
+
+
+def validation_interval(updates: int) -> int:
+    """Decoding the validation set is costly: 10 times in a short run, up to 40 in a long one."""
+    return max(math.ceil(updates / 40), min(math.ceil(updates / 10), 250))

@@ -1,0 +1,60 @@
+"""What a reader should know before trusting a comparison's figures."""
+
+from collections.abc import Iterator, Sequence
+
+from fairseq_s2sdm.experiments.plan import Plan
+from fairseq_s2sdm.experiments.scores import ScoredMethod, ScoredRun
+
+USELESS_BLEU = 5
+FEW_SENTENCES = 200
+STILL_RISING = 0.5  # validation BLEU gained at the last validation
+
+
+def cautions(plan: Plan, methods: Sequence[ScoredMethod]) -> Iterator[str]:
+    if missing := sum(run.status != "finished" for run in plan.runs):
+        yield f"{missing} of {len(plan.runs)} runs have not finished, and are left out."
+    if not methods:
+        return
+    if any(len(method.runs) == 1 for method in methods):
+        yield (
+            "One seed a method says nothing of the luck of training, which can move BLEU by a"
+            " point on a small corpus. Use --seeds 3 or more."
+        )
+    if all(run.test["bleu"] < USELESS_BLEU for method in methods for run in method.runs):
+        yield (
+            f"Every model is below {USELESS_BLEU} BLEU, too little for the ranking to mean much."
+            " Train for longer, or on more pairs."
+        )
+    if (size := len(methods[0].runs[0].translations)) < FEW_SENTENCES:
+        yield f"The test set has only {size} sentences, so only a large gap can show."
+    if names := [method.name for method in methods if any(map(_before_matching, method.runs))]:
+        yield (
+            f"The checkpoint chosen for {', '.join(names)} is from before matching began, so its"
+            " score is that of maximum likelihood. Raise --max-update, or lower"
+            " --dm-augmenter-warmup."
+        )
+    if names := [method.name for method in methods if all(map(_still_rising, method.runs))]:
+        yield (
+            f"Validation BLEU was still rising when training ended for {', '.join(names)}."
+            " A larger --max-update could change the order."
+        )
+    if empty := max(run.translations.count("") for method in methods for run in method.runs):
+        yield (
+            f"Up to {empty} test translations of a run are empty, and are scored so. fairseq skips"
+            " a pair that is too long for the model."
+        )
+
+
+def _before_matching(scored: ScoredRun) -> bool:
+    flags = scored.run.flags
+    if flags["--criterion"] != "distribution_matching":
+        return False
+    # A record covers the updates since the one before it.
+    warm_up = [record["updates"] for record in scored.history["train"] if "ess" not in record]
+    never_matched = len(warm_up) == len(scored.history["train"])
+    return bool(warm_up) and (never_matched or scored.chosen_update <= max(warm_up))
+
+
+def _still_rising(scored: ScoredRun) -> bool:
+    scores = [record["bleu"] for record in scored.history["valid"] if "bleu" in record]
+    return len(scores) > 1 and scores[-1] >= max(scores[:-1]) + STILL_RISING

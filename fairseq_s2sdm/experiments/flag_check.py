@@ -1,0 +1,33 @@
+"""Parses flags as `fairseq-train` would, so that a mistake is refused before anything runs."""
+
+import argparse
+import re
+from typing import NoReturn
+
+from fairseq import options, utils
+
+from fairseq_s2sdm.criterions.matching_config import check_config
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.flags import Flags, as_words
+
+
+def check_with_fairseq(flags: Flags, owner: str) -> argparse.Namespace:
+    def fail(message: str) -> NoReturn:
+        # The list of choices runs to hundreds of names.
+        message = re.sub(r" \(choose from .{300,}", "", message)
+        raise UserError(f"fairseq-train refuses the flags of {owner}: {message}")
+
+    import_user_dir(flags)  # before the parser lists its choices of architecture
+    parser = options.get_training_parser()
+    parser.error = fail
+    parsed = options.parse_args_and_arch(parser, ["DATA", *as_words(flags)])
+    if parsed.criterion == "distribution_matching":
+        check_config(parsed)
+    return parsed
+
+
+def import_user_dir(flags: Flags) -> None:
+    try:
+        utils.import_user_module(argparse.Namespace(user_dir=flags.get("--user-dir")))
+    except FileNotFoundError:
+        raise UserError(f"--user-dir {flags['--user-dir']}: there is no such folder") from None

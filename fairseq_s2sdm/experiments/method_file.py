@@ -1,0 +1,88 @@
+"""Reads the YAML file that adds variants of methods, and grids of their settings."""
+
+import itertools
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.flags import ALIASES, Flags
+from fairseq_s2sdm.experiments.methods import METHODS, Method
+
+VERSION = 1
+MAX_BYTES = 100_000
+MAX_GRID = 1_000
+NAME = re.compile(r"[a-z0-9][a-z0-9._+-]{0,39}")
+
+
+class TextLoader(yaml.BaseLoader):
+    """Keeps every value as typed, and refuses a repeated key, of which YAML keeps only the last."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        mapping = {}
+        for key_node, value_node in node.value:
+            key = self.construct_scalar(key_node).lower().replace("_", "-").lstrip("-")
+            if key in mapping:
+                raise UserError(f"line {key_node.start_mark.line + 1} repeats {key!r}")
+            mapping[key] = self.construct_object(value_node, deep=deep)
+        return mapping
+
+
+def read_method_file(path: Path) -> list[Method]:
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for --config")
+    try:
+        return _methods(yaml.load(path.read_text(encoding="utf-8-sig"), TextLoader))
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from None
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def _methods(content: Any) -> list[Method]:
+    content = content if isinstance(content, dict) else {}
+    if content.get("version", str(VERSION)) != str(VERSION):
+        raise UserError(f"it has version {content['version']}, and this release reads {VERSION}")
+    if not isinstance(content.get("methods"), dict):
+        raise UserError("expected `methods:`, and indented under it each method's name and flags")
+    if unknown := sorted(set(content) - {"version", "methods"}):
+        raise UserError(f"unknown key {unknown[0]!r}. A method must be indented under `methods:`")
+    return [_method(name, entry or {}) for name, entry in content["methods"].items()]
+
+
+def _method(name: str, entry: Any) -> Method:
+    if not NAME.fullmatch(name):
+        raise UserError(f"the name {name!r} must be up to 40 letters, digits and . + -")
+    if not isinstance(entry, dict):
+        raise UserError(f"{name} must hold lines of `flag: value`")
+    entry = dict(entry)  # a YAML alias shares one mapping between methods
+    base_name = entry.pop("base", name)
+    base = METHODS.get(base_name.lower()) if isinstance(base_name, str) else None
+    if base is None:
+        raise UserError(f"{name} needs a `base:` that is one of {', '.join(METHODS)}")
+    if name in METHODS and base.name != name:
+        raise UserError(f"{name} is a built-in method. Give this variant of {base.name} a new name")
+
+    axes = [_choices(name, flag, values) for flag, values in entry.items()]
+    if math.prod(map(len, axes)) > MAX_GRID:
+        raise UserError(f"the grid of {name} has more than {MAX_GRID:,} settings")
+    grid = [
+        {flag: value for choice in point for flag, value in choice.items()}
+        for point in itertools.product(*axes)
+    ]
+    description = base.description if name == base.name else f"A variant of {base.name}."
+    return Method(name, description, base.flags, grid)
+
+
+def _choices(method: str, key: str, values: Any) -> list[Flags]:
+    values = values if isinstance(values, list) else [values]
+    if not values or not all(isinstance(value, str) and value for value in values):
+        raise UserError(f"{method}: {key} must be a value, true, or a list of values")
+    flag = ALIASES.get(f"--{key}", f"--{key}")
+    switches: dict[str, Flags] = {"true": {flag: None}, "false": {}}
+    return [switches.get(value.lower(), {flag: value}) for value in dict.fromkeys(values)]

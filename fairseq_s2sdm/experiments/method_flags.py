@@ -1,0 +1,45 @@
+"""Lays a method's flags over the recipe that all methods share."""
+
+from collections.abc import Sequence
+
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.flags import Flags
+from fairseq_s2sdm.experiments.methods import Method
+from fairseq_s2sdm.experiments.recipe import Recipe
+from fairseq_s2sdm.training.stages import default_warmup
+
+# fairseq refuses these flags under any other criterion.
+CRITERION_OF_PREFIX = {
+    "dm": "distribution_matching",
+    **{name: name for name in ("raml", "reinforce", "rdrop", "simcut")},
+}
+FIXED_AUGMENTERS = {"uniform", "none"}
+LONGEST_WARMUP_SHARE = 0.25
+
+
+def flags_of(recipe: Recipe, own: Flags) -> Flags:
+    """`own` holds what defines the method, so it wins."""
+    wanted = (None, own["--criterion"])
+    shared = {name: value for name, value in recipe.flags.items() if _criterion(name) in wanted}
+    return with_warmup_that_fits(shared | own, recipe)
+
+
+def with_warmup_that_fits(flags: Flags, recipe: Recipe) -> Flags:
+    """Shortens the augmenters' default warm-up where it would leave little time for matching."""
+    kinds = {flags.get(f"--dm-{side}-augmenter") for side in ("source", "target")}
+    warms_up = flags["--criterion"] == "distribution_matching" and not kinds <= FIXED_AUGMENTERS
+    longest = int(recipe.updates * LONGEST_WARMUP_SHARE)
+    if warms_up and default_warmup(recipe.updates_per_epoch) > longest:
+        return flags | {"--dm-augmenter-warmup": flags.get("--dm-augmenter-warmup", str(longest))}
+    return flags
+
+
+def check_all_used(given: Flags, methods: Sequence[Method]) -> None:
+    criteria = {None, *(method.flags["--criterion"] for method in methods)}
+    for name in given:
+        if _criterion(name) not in criteria:
+            raise UserError(f"{name} is a flag of {_criterion(name)}, which no chosen method uses")
+
+
+def _criterion(flag: str) -> str | None:
+    return CRITERION_OF_PREFIX.get(flag.lstrip("-").partition("-")[0])

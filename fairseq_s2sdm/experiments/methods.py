@@ -1,0 +1,82 @@
+"""The training methods that a comparison knows by name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.flags import Flags, flags_in
+
+BASELINE = "mle"
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    description: str
+    flags: Flags
+    grid: list[Flags] = field(default_factory=lambda: [{}])  # validation chooses one of these
+
+
+def _method(name: str, description: str, flags: str) -> tuple[str, Method]:
+    return name, Method(name, description, flags_in(flags))
+
+
+METHODS = dict(
+    [
+        _method(
+            BASELINE,
+            "Maximum likelihood, the usual way to train. The baseline.",
+            "--criterion label_smoothed_cross_entropy",
+        ),
+        _method(
+            "dm",
+            "Distribution matching with this package's defaults.",
+            "--criterion distribution_matching",
+        ),
+        _method(
+            "dm-paper",
+            "Distribution matching as published: recurrent augmenters, alternating steps.",
+            "--criterion distribution_matching --dm-source-augmenter rnn --dm-target-augmenter rnn"
+            " --dm-source-samples 2 --dm-target-samples 2 --dm-schedule alternate"
+            " --dm-source-regulariser entropy --dm-source-credit weights",
+        ),
+        _method(
+            "switchout",
+            "SwitchOut: random substitutions in the source and the target.",
+            "--criterion distribution_matching --dm-source-augmenter uniform"
+            " --dm-target-augmenter uniform --dm-source-samples 1 --dm-target-samples 1"
+            " --dm-source-edit-rate 0.1 --dm-target-edit-rate 0.1",
+        ),
+        _method(
+            "raml",
+            "Reward-augmented maximum likelihood: targets with a few random substitutions.",
+            "--criterion raml",
+        ),
+        _method(
+            "reinforce",
+            "REINFORCE: the model's own samples, rewarded by BLEU.",
+            "--criterion reinforce",
+        ),
+        _method(
+            "rdrop",
+            "R-Drop: two passes with different dropout are made to agree.",
+            "--criterion rdrop",
+        ),
+        _method(
+            "simcut",
+            "SimCut: a clean pass and one with tokens cut out are made to agree.",
+            "--criterion simcut",
+        ),
+    ]
+)
+
+
+def select_methods(names: Sequence[str], defined: Sequence[Method] = ()) -> list[Method]:
+    """The baseline, then the named methods, then those that a file defined."""
+    known = METHODS | {method.name: method for method in defined}
+    wanted = [name.strip().lower() for name in names if name.strip()]
+    for name in wanted:
+        if name not in known:
+            raise UserError(f"--methods: no method is named {name!r}. Known: {', '.join(known)}")
+    in_order = dict.fromkeys([BASELINE, *wanted, *(method.name for method in defined)])
+    return [known[name] for name in in_order]

@@ -1,0 +1,100 @@
+"""Turns a request for a comparison into its runs, and refuses early what could not work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.architecture import fine_tuning_flags
+from fairseq_s2sdm.experiments.flag_check import check_with_fairseq, import_user_dir
+from fairseq_s2sdm.experiments.flags import Flags, flags_in, refuse
+from fairseq_s2sdm.experiments.method_flags import check_all_used, flags_of
+from fairseq_s2sdm.experiments.methods import Method
+from fairseq_s2sdm.experiments.recipe import RESERVED, Recipe, make_recipe
+from fairseq_s2sdm.experiments.run_names import RunNamer
+from fairseq_s2sdm.experiments.runs import Run
+
+MAX_RUNS = 2_000
+
+SET_BY_COMPARE = {
+    "--criterion": "use --methods",
+    "--seed": "use --seeds",
+    "--finetune-from-model": "use --from",
+    "--distributed-world-size": "each run has one device. --update-freq makes batches larger",
+    **dict.fromkeys(
+        ["--patience", "--stop-time-hours", "--stop-min-lr"],
+        "methods would stop after different numbers of updates. Use --max-update",
+    ),
+}
+SAME_FOR_ALL = dict.fromkeys(
+    flags_in(
+        "--max-update --max-epoch --max-tokens --batch-size --update-freq --task --user-dir --cpu"
+        " --best-checkpoint-metric --maximize-best-checkpoint-metric --eval-bleu-args"
+        " --validate-interval --validate-interval-updates --validate-after-updates"
+        " --save-interval --save-interval-updates"
+    ),
+    "every method gets the same data, updates and choice of checkpoint. Put it after --",
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    data: DataFolder
+    out: Path
+    methods: Sequence[Method]
+    runs: Sequence[Run]
+    start: Path | None
+
+
+def plan_comparison(
+    data: DataFolder,
+    out: Path,
+    methods: Sequence[Method],
+    *,
+    seeds: int,
+    given: Flags,
+    start: Path | None = None,
+) -> Plan:
+    if (count := seeds * sum(len(method.grid) for method in methods)) > MAX_RUNS:
+        raise UserError(f"this comparison has {count:,} runs, and the limit is {MAX_RUNS:,}")
+    refuse(given, SET_BY_COMPARE, "after --")
+    check_all_used(given, methods)
+    recipe = make_recipe(data, given, _starting_flags(start, data, given) if start else None)
+    data.references("test")
+    if any(len(method.grid) > 1 for method in methods):
+        data.references("valid")
+    for method in methods:
+        _check_method(method, recipe)
+
+    namer, runs = RunNamer(data.fingerprint()), []
+    # Seed by seed, so that a comparison cut short has something of every method.
+    for seed in range(1, seeds + 1):
+        for method in methods:
+            splits = ("valid", "test") if len(method.grid) > 1 else ("test",)
+            for settings in method.grid:
+                flags = flags_of(recipe, method.flags | settings) | {"--seed": str(seed)}
+                folder = out.resolve() / "runs" / namer.name(method.name, flags)
+                path, updates = data.path.resolve(), recipe.updates
+                runs.append(Run(method.name, settings, seed, path, flags, updates, splits, folder))
+    return Plan(data, out, methods, runs, start)
+
+
+def _starting_flags(checkpoint: Path, data: DataFolder, given: Flags) -> Flags:
+    import_user_dir(given)
+    flags = fine_tuning_flags(checkpoint, data)
+    if given.get("--arch", flags["--arch"]) != flags["--arch"]:
+        raise UserError(
+            f"--arch {given['--arch']} clashes with --from, whose model is a {flags['--arch']}"
+        )
+    return flags
+
+
+def _check_method(method: Method, recipe: Recipe) -> None:
+    unseen = {pair for settings in method.grid for pair in settings.items()}
+    for index, settings in enumerate(method.grid):
+        refuse(settings, RESERVED | SET_BY_COMPARE | SAME_FOR_ALL, f"for {method.name} alone")
+        # Parsing is slow, and a large grid only repeats its values.
+        if index == 0 or unseen & set(settings.items()):
+            check_with_fairseq(flags_of(recipe, method.flags | settings), method.name)
+            unseen -= set(settings.items())

@@ -1,0 +1,88 @@
+"""The report's charts, as SVG images inside the page."""
+
+import base64
+import io
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fairseq_s2sdm.experiments.history import Record
+from fairseq_s2sdm.experiments.scores import ScoredMethod
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart. The baseline is grey.
+COLOURS = ("#555555", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#882255")
+MARKERS = "os^Dv"
+STYLE = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.color": "#e8e8e8",
+    "legend.frameon": False,
+    "svg.hashsalt": "s2sdm",  # the same results give the same file
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    method_index: int
+    x: Sequence[float] | Sequence[str]
+    y: Sequence[float]
+    dashed: bool = False
+
+
+def colour(method_index: int) -> str:
+    return COLOURS[method_index % len(COLOURS)]
+
+
+def curves(
+    methods: Sequence[ScoredMethod], stream: str, key: str, *, x: str = "updates"
+) -> list[Line]:
+    """A line for each method that logged `key`, averaged over its seeds."""
+    lines = []
+    for index, method in enumerate(methods):
+        at_update: dict[float, list[Record]] = defaultdict(list)
+        for record in (record for run in method.runs for record in run.history[stream]):
+            if key in record:
+                at_update[record["updates"]].append(record)
+        if points := [at_update[update] for update in sorted(at_update)]:
+            xs, ys = ([fmean(r[name] for r in point) for point in points] for name in (x, key))
+            lines.append(Line(method.name, index, xs, ys))
+    return lines
+
+
+def chart(lines: Iterable[Line], x_label: str, y_label: str, *, floor: float | None = None) -> str:
+    """A data URI, or an empty string if there is nothing to draw."""
+    if not (lines := list(lines)):
+        return ""
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=(5.4, 3.3), layout="constrained")
+        axes = figure.subplots()
+        for line in lines:
+            _draw(axes, line)
+        axes.set(xlabel=x_label, ylabel=y_label)
+        if floor is not None:
+            top = max(max(line.y) for line in lines)
+            axes.set_ylim(floor, floor + 1.15 * (top - floor) if top > floor else None)
+        figure.legend(loc="outside upper center", ncols=min(4, len(lines)), columnspacing=1)
+        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def _draw(axes: Axes, line: Line) -> None:
+    axes.plot(
+        line.x,
+        line.y,
+        label=line.label,
+        color=colour(line.method_index),
+        linestyle="--" if line.dashed else "-",
+        linewidth=1.4,
+        marker=MARKERS[line.method_index % len(MARKERS)] if len(line.y) <= 20 else None,
+        markersize=3,
+    )

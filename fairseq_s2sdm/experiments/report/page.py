@@ -1,0 +1,61 @@
+"""Fills in the report's template."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jinja2
+
+from fairseq_s2sdm.experiments.flags import as_words
+from fairseq_s2sdm.experiments.report.charts import Line, chart, colour, curves
+from fairseq_s2sdm.experiments.report.differences import contrasts
+from fairseq_s2sdm.experiments.report.lengths import bleu_by_length
+from fairseq_s2sdm.experiments.report.paraphrases import paraphrased_pairs
+from fairseq_s2sdm.experiments.results_file import Json
+from fairseq_s2sdm.experiments.scores import ScoredMethod, Scorer
+from fairseq_s2sdm.experiments.table import table_rows
+
+LONGEST_IN_SECONDS = 300
+
+
+def render_report(results: Json, methods: Sequence[ScoredMethod], scorer: Scorer) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["flags"] = lambda flags: " ".join(as_words(flags))
+    templates.filters["thousands"] = "{:,}".format
+    return templates.get_template("report.html").render(
+        results=results,
+        rows=table_rows(results),
+        colour=colour,
+        charts=_charts(methods, scorer) if methods else {},
+        paraphrased=paraphrased_pairs(methods, scorer.plan.data),
+        contrasts=contrasts(methods, scorer) if methods else [],
+    )
+
+
+def _charts(methods: Sequence[ScoredMethod], scorer: Scorer) -> dict[str, str]:
+    edit_rates = [
+        dataclasses.replace(line, label=f"{line.label} {side}", dashed=side == "target")
+        for side in ("source", "target")
+        for line in curves(methods, "train", f"{side}_edit_rate")
+    ]
+    by_length = bleu_by_length(methods, scorer.bleu)
+    return {
+        "updates": chart(curves(methods, "valid", "bleu"), "Updates", "Validation BLEU"),
+        "time": _against_time(curves(methods, "valid", "bleu", x="seconds")),
+        "loss": chart(curves(methods, "valid", "nll_loss"), "Updates", "Validation NLL (bits)"),
+        "length": chart(by_length, "Tokens in the reference (sentences)", "Test BLEU"),
+        "edit_rate": chart(edit_rates, "Updates", "Edit rate", floor=0),
+        "ess": chart(curves(methods, "train", "ess"), "Updates", "Effective sample size", floor=0),
+    }
+
+
+def _against_time(lines: list[Line]) -> str:
+    if all(float(line.x[-1]) <= LONGEST_IN_SECONDS for line in lines):
+        return chart(lines, "Seconds of training", "Validation BLEU")
+    lines = [dataclasses.replace(line, x=[float(x) / 60 for x in line.x]) for line in lines]
+    return chart(lines, "Minutes of training", "Validation BLEU")

@@ -1,0 +1,88 @@
+"""The content of results.json, which the printed table and the report also read."""
+
+import dataclasses
+from collections.abc import Sequence
+from statistics import fmean, stdev
+
+from fairseq_s2sdm.experiments.cautions import cautions
+from fairseq_s2sdm.experiments.methods import BASELINE
+from fairseq_s2sdm.experiments.plan import Plan
+from fairseq_s2sdm.experiments.results_file import FORMAT_VERSION, Json
+from fairseq_s2sdm.experiments.runs import BEAM, Run
+from fairseq_s2sdm.experiments.scores import ScoredMethod, ScoredRun, Scorer
+from fairseq_s2sdm.experiments.statistics import gap_between
+from fairseq_s2sdm.experiments.verdict import headline, judge
+
+
+def build_results(plan: Plan, scorer: Scorer, methods: Sequence[ScoredMethod]) -> Json:
+    statistics = {method.name: [run.statistics for run in method.runs] for method in methods}
+    baseline = statistics.pop(BASELINE, None)
+    gaps = {n: gap_between(scorer.bleu, s, baseline) for n, s in statistics.items() if baseline}
+    verdicts = judge(gaps)
+    against = {n: dataclasses.asdict(gaps[n]) | dataclasses.asdict(verdicts[n]) for n in gaps}
+    metrics = {"bleu": scorer.bleu, "chrf": scorer.chrf} if methods else {}
+    return {
+        "format_version": FORMAT_VERSION,
+        "verdict": headline(verdicts),
+        "cautions": list(cautions(plan, methods)),
+        "data": {
+            "path": str(plan.data.path.resolve()),
+            "source_lang": plan.data.source_lang,
+            "target_lang": plan.data.target_lang,
+            "pairs": {split: plan.data.size(split) for split in plan.data.splits},
+        },
+        "from": str(plan.start.resolve()) if plan.start else None,
+        "beam": BEAM,
+        "signatures": {name: str(metric.get_signature()) for name, metric in metrics.items()},
+        "methods": [_method(method, against.get(method.name)) for method in methods],
+        "runs": [_scored_run(run) for method in methods for run in method.runs],
+        "unfinished": [
+            _run(run) | {"status": run.status, "cause": run.failure}
+            for run in plan.runs
+            if run.status != "finished"
+        ],
+    }
+
+
+def _method(scored: ScoredMethod, against_baseline: Json | None) -> Json:
+    runs = scored.runs
+    return {
+        "method": scored.name,
+        "description": scored.method.description,
+        "settings": scored.settings,
+        "seeds": [run.run.seed for run in runs],
+        "updates": max(run.updates for run in runs),
+        "train_seconds": fmean(run.train_seconds for run in runs),
+        "test": {name: _mean_and_spread([run.test[name] for run in runs]) for name in runs[0].test},
+        f"against_{BASELINE}": against_baseline,
+        "grid": [
+            {"settings": c.settings, "valid_bleu": c.valid_bleu, "runs": list(map(_run, c.runs))}
+            for c in scored.candidates
+        ],
+    }
+
+
+def _mean_and_spread(scores: Sequence[float]) -> Json:
+    return {"mean": fmean(scores), "sd": stdev(scores) if len(scores) > 1 else None}
+
+
+def _run(run: Run) -> Json:
+    return {
+        "method": run.method,
+        "seed": run.seed,
+        "settings": run.settings,
+        "folder": f"runs/{run.folder.name}",
+        "commands": run.commands(),
+    }
+
+
+def _scored_run(scored: ScoredRun) -> Json:
+    run, out = scored.run, scored.run.folder.parents[1]
+    return _run(run) | {
+        "updates": scored.updates,
+        "chosen_update": scored.chosen_update,
+        "train_seconds": scored.train_seconds,
+        "test": scored.test,
+        "checkpoint": str(run.best_checkpoint.relative_to(out)),
+        "translations": str(run.translations_file("test").relative_to(out)),
+    }

@@ -1,0 +1,37 @@
+"""Puts a run's checkpoints in order after a kill."""
+
+import shutil
+import zipfile
+from pathlib import Path
+
+import torch
+
+BEST, LAST = "checkpoint_best.pt", "checkpoint_last.pt"
+
+
+def repair_checkpoints(folder: Path) -> None:
+    """fairseq saves one file atomically, then copies it to its other names, which a kill can cut.
+
+    So the newest whole file is the one that was being copied.
+    """
+    checkpoints = sorted(folder.glob("checkpoint*.pt"), key=lambda path: path.stat().st_mtime_ns)
+    whole = [path for path in checkpoints if zipfile.is_zipfile(path)]
+    for path in checkpoints:
+        if path in whole:
+            continue
+        if whole and path.name in (BEST, LAST):
+            shutil.copyfile(whole[-1], path)
+        else:
+            path.unlink()
+
+
+def updates_in(checkpoint: Path) -> int:
+    if not checkpoint.exists():
+        return 0
+    state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+    return int(state["optimizer_history"][-1]["num_updates"])
+
+
+def remove_spare_checkpoints(folder: Path) -> None:
+    for path in [*folder.glob("checkpoint_*_*.pt"), *folder.glob("*.pt.tmp")]:
+        path.unlink()

@@ -1,0 +1,103 @@
+"""Chooses each method's settings on validation, and only then scores the test set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from fairseq_s2sdm.data.scoring import bleu_metric, chrf_metric
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.files import read_json, read_lines
+from fairseq_s2sdm.experiments.flags import Flags
+from fairseq_s2sdm.experiments.history import Record
+from fairseq_s2sdm.experiments.methods import Method
+from fairseq_s2sdm.experiments.plan import Plan
+from fairseq_s2sdm.experiments.runs import Run
+from fairseq_s2sdm.experiments.statistics import bleu_of, sentence_statistics
+
+
+@dataclass(frozen=True)
+class ScoredRun:
+    run: Run
+    updates: int
+    chosen_update: int
+    train_seconds: float
+    history: dict[str, list[Record]]
+    translations: list[str]
+    statistics: np.ndarray
+    test: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A point on a method's grid, with its validation BLEU on the seeds that decide."""
+
+    settings: Flags
+    valid_bleu: float
+    runs: list[Run]
+
+
+@dataclass(frozen=True)
+class ScoredMethod:
+    method: Method
+    candidates: list[Candidate]  # best first; empty without a grid
+    runs: list[ScoredRun]  # those of the chosen settings
+
+    @property
+    def name(self) -> str:
+        return self.method.name
+
+    @property
+    def settings(self) -> Flags:
+        return self.runs[0].run.settings
+
+
+class Scorer:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.references = plan, plan.data.references("test")
+        self.bleu, self.chrf = bleu_metric(plan.data), chrf_metric(plan.data)
+
+    def score_methods(self) -> list[ScoredMethod]:
+        """Those that have a finished run."""
+        finished = [run for run in self.plan.runs if run.status == "finished"]
+        scored = []
+        for method in self.plan.methods:
+            if runs := [run for run in finished if run.method == method.name]:
+                candidates = self._rank(method, runs) if len(method.grid) > 1 else []
+                chosen = candidates[0].runs if candidates else runs
+                scored.append(ScoredMethod(method, candidates, [self._score(r) for r in chosen]))
+        return scored
+
+    def _rank(self, method: Method, runs: Sequence[Run]) -> list[Candidate]:
+        references, candidates = self.plan.data.references("valid"), []
+        for settings in method.grid:
+            if own := [run for run in runs if run.settings == settings]:
+                outputs = [self._translations(run, "valid", len(references)) for run in own]
+                scores = [self.bleu.corpus_score(lines, [references]).score for lines in outputs]
+                candidates.append(Candidate(settings, fmean(scores), own))
+        # A setting that failed on some seeds must not win by the luck of the others.
+        return sorted(candidates, key=lambda c: (-len(c.runs), -c.valid_bleu))
+
+    def _score(self, run: Run) -> ScoredRun:
+        summary = read_json(run.summary_file)
+        translations = self._translations(run, "test", len(self.references))
+        statistics = sentence_statistics(self.bleu, translations, self.references)
+        chrf = self.chrf.corpus_score(translations, [self.references]).score
+        return ScoredRun(
+            run,
+            summary["updates"],
+            summary["chosen_update"],
+            summary["train_seconds"],
+            read_json(run.history_file),
+            translations,
+            statistics,
+            {"bleu": bleu_of(self.bleu, statistics), "chrf": chrf},
+        )
+
+    @staticmethod
+    def _translations(run: Run, split: str, expected: int) -> list[str]:
+        lines = read_lines(path := run.translations_file(split))
+        if len(lines) != expected:
+            raise UserError(f"{path} has {len(lines):,} lines of {expected:,}: delete it and rerun")
+        return lines

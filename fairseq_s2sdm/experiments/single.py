@@ -1,0 +1,91 @@
+"""The job of `s2sdm train`: one run of distribution matching, exported as a model folder."""
+
+import contextlib
+import logging
+import shutil
+from pathlib import Path
+
+from fairseq_s2sdm.data.atomic import require_vacant
+from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.data.scoring import bleu_metric, chrf_metric
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.devices import job_environments
+from fairseq_s2sdm.experiments.files import read_json, read_lines
+from fairseq_s2sdm.experiments.flag_check import check_with_fairseq
+from fairseq_s2sdm.experiments.flags import Flags
+from fairseq_s2sdm.experiments.method_flags import with_warmup_that_fits
+from fairseq_s2sdm.experiments.methods import METHODS
+from fairseq_s2sdm.experiments.recipe import make_recipe
+from fairseq_s2sdm.experiments.run_names import RunNamer
+from fairseq_s2sdm.experiments.runs import Run
+from fairseq_s2sdm.experiments.scheduler import finish_runs
+from fairseq_s2sdm.inference.checkpoints import export_model
+
+logger = logging.getLogger(__name__)
+
+PATIENCE = 5
+BUDGETS_AT_MOST = 4  # a cap, in budgets of a comparison, in case validation creeps up for ever
+
+
+def train_model(data: DataFolder, out: Path, given: Flags) -> str:
+    """Returns an account of the model. Until it is written, the run lives in OUT.training."""
+    require_vacant(out)
+    run = plan_run(data, out, given)
+    logger.info(
+        f"Training for at most {run.planned_updates:,} updates, until validation stops improving."
+        f" The log is {run.folder / 'train.log'}"
+    )
+    environment = job_environments(1, 1, cpu="--cpu" in given)[0]
+    del environment["CUDA_VISIBLE_DEVICES"]  # --distributed-world-size may ask for several
+    finish_runs([run], data, [environment])
+    if run.failure:
+        raise UserError(f"training failed, so {out} was not written: {run.failure}")
+    account = _account(run, data)
+    export_model(run.best_checkpoint, data, out)
+    shutil.rmtree(run.folder)
+    with contextlib.suppress(OSError):  # it still holds a run with other settings
+        run.folder.parent.rmdir()
+    return account
+
+
+def plan_run(data: DataFolder, out: Path, given: Flags) -> Run:
+    # The end is not known in advance, so the learning rate cannot fall to zero there.
+    recipe = make_recipe(data, {"--lr-scheduler": "inverse_sqrt"} | given)
+    flags = METHODS["dm"].flags | {"--seed": "1", "--patience": str(PATIENCE)} | recipe.flags
+    flags, updates = with_warmup_that_fits(flags, recipe), recipe.updates
+    if not {"--max-update", "--max-epoch"} & set(given):
+        updates *= BUDGETS_AT_MOST
+        flags["--max-update"] = str(updates)
+    seed = check_with_fairseq(flags, "this run").seed
+    name = RunNamer(data.fingerprint()).name("train", flags)
+    folder = out.resolve().with_name(f"{out.resolve().name}.training") / name
+    splits = ("test",) if _can_score_test(data) else ()
+    return Run("training", {}, seed, data.path.resolve(), flags, updates, splits, folder)
+
+
+def _can_score_test(data: DataFolder) -> bool:
+    if "test" not in data.splits:
+        return False
+    try:
+        data.references("test")
+    except UserError as error:
+        if "test" in data.options.references:
+            raise
+        logger.warning(f"The test set will not be scored: {error}")
+        return False
+    return True
+
+
+def _account(run: Run, data: DataFolder) -> str:
+    summary = read_json(run.summary_file)
+    chosen = f"Kept the checkpoint of update {summary['chosen_update']:,} of {summary['updates']:,}"
+    for record in read_json(run.history_file)["valid"]:
+        if record["updates"] == summary["chosen_update"] and "bleu" in record:
+            chosen += f", with a greedy validation BLEU of {record['bleu']:.2f}"
+    lines = [f"{chosen}."]
+    if run.splits:
+        translations = read_lines(run.translations_file("test"))
+        for metric in (bleu_metric(data), chrf_metric(data)):
+            score = metric.corpus_score(translations, [data.references("test")])
+            lines.append(f"Test {score.name} {score.score:.2f} ({metric.get_signature()})")
+    return "\n".join(lines)

@@ -1,0 +1,80 @@
+"""Says in plain words what the evidence shows, and no more."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from fairseq_s2sdm.experiments.methods import BASELINE
+from fairseq_s2sdm.experiments.statistics import TIE, Gap, holm
+
+LEVEL = 0.05
+
+Outcome = Literal[
+    "ahead", "behind", "ahead on one seed", "behind on one seed", "not separated", "tied"
+]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    p: float  # the larger of the gap's two, corrected for the number of methods
+    sentence: str
+
+
+def judge(gaps: dict[str, Gap]) -> dict[str, Verdict]:
+    """A method is separated from the baseline only if its gap passes both tests."""
+    corrected = holm([max(gap.p_sentences, gap.p_seeds or 0) for gap in gaps.values()])
+    return {
+        name: _verdict(name, gap, p) for (name, gap), p in zip(gaps.items(), corrected, strict=True)
+    }
+
+
+def _verdict(name: str, gap: Gap, p: float) -> Verdict:
+    if abs(gap.bleu) < TIE:
+        return Verdict("tied", p, f"{name} and {BASELINE} have the same BLEU.")
+    higher = gap.bleu > 0
+    fact = f"{name} scores {abs(gap.bleu):.2f} BLEU {'above' if higher else 'below'} {BASELINE}"
+    if p >= LEVEL:
+        if gap.p_sentences >= LEVEL:
+            reason = "another choice of test sentences could give such a gap"
+        elif (gap.p_seeds or 0) >= LEVEL:
+            reason = "another choice of seeds could give such a gap"
+        else:
+            reason = "among this many methods, luck could give one such a gap"
+        sentence = f"{fact}, but the evidence does not separate them: {reason}."
+        return Verdict("not separated", p, sentence)
+    if gap.p_seeds is None:
+        sentence = (
+            f"{fact}, more than the choice of test sentences explains."
+            " One seed cannot show that this is due to the method."
+        )
+        return Verdict("ahead on one seed" if higher else "behind on one seed", p, sentence)
+    sentence = f"{fact}, more than the choice of test sentences and of seeds explains."
+    return Verdict("ahead" if higher else "behind", p, sentence)
+
+
+def headline(verdicts: dict[str, Verdict]) -> str:
+    if not verdicts:
+        return f"No verdict: that needs finished runs of {BASELINE} and of another method."
+    names: dict[Outcome, list[str]] = {}
+    for name, verdict in verdicts.items():
+        names.setdefault(
+            "not separated" if verdict.outcome == "tied" else verdict.outcome, []
+        ).append(name)
+    sentences = []
+    claims: dict[Outcome, str] = {
+        "ahead": f"ahead of {BASELINE}",
+        "ahead on one seed": f"ahead of {BASELINE}, on one seed only",
+        "behind": f"behind {BASELINE}",
+        "behind on one seed": f"behind {BASELINE}, on one seed only",
+    }
+    for outcome, claim in claims.items():
+        if group := names.get(outcome):
+            sentences.append(f"{_listed(group, 'and')} {'are' if group[1:] else 'is'} {claim}.")
+    if group := names.get("not separated"):
+        sentences.append(f"The evidence does not separate {_listed(group, 'or')} from {BASELINE}.")
+    return " ".join(sentences)
+
+
+def _listed(names: Sequence[str], conjunction: str) -> str:
+    return f"{', '.join(names[:-1])} {conjunction} {names[-1]}" if names[1:] else names[0]
