@@ -1,0 +1,116 @@
+"""Raw text in, and samples from a checkpoint's augmenter out."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from fairseq.data.data_utils import batch_by_size, collate_tokens
+
+from fairseq_s2sdm.augmenters.storage import restore_augmenter
+from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.data.options import TextOptions
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.inference.checkpoints import Checkpoint
+from fairseq_s2sdm.inference.long_lines import cut_to_fit
+from fairseq_s2sdm.training.distributed import private_randomness
+
+logger = logging.getLogger(__name__)
+
+SIDES = ("source", "target")
+MAX_PARAPHRASES = 100
+MAX_PART_SUBWORDS = 250  # `prepare` trains on nothing longer
+SAMPLED_SUBWORDS_PER_BATCH = 10_000
+
+
+@dataclass(frozen=True)
+class Paraphrase:
+    text: str
+    log_prob: float  # of its subwords under the augmenter, in nats
+
+
+class Paraphraser:
+    """Samples from the "source" or "target" augmenter of a checkpoint or a model folder.
+
+    `data` and `options` are as for `Translator`. The same seed and the same calls give the same
+    paraphrases. It runs on the CPU.
+    """
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint | Path | str,
+        side: str,
+        data: DataFolder | Path | str | None = None,
+        seed: int = 1,
+        *,
+        options: TextOptions | None = None,
+    ) -> None:
+        if side not in SIDES:
+            raise UserError(f"the side is source or target, not {side!r}")
+        if not isinstance(checkpoint, Checkpoint):
+            checkpoint = Checkpoint.open(checkpoint, data, options)
+        self._dictionary = getattr(checkpoint.data, f"{side}_dictionary")
+        self._pipeline = getattr(checkpoint.data, f"{side}_pipeline")
+        state = checkpoint.state.get("criterion")
+        self._augmenter = restore_augmenter(state, side, self._dictionary).eval()
+        self._key, self._calls = (seed, side), 0
+        settings = self._augmenter.settings
+        if settings.kind == "none" or settings.edit_rate == 0:
+            logger.warning(f"{checkpoint.path} has its {side} augmenter off, so it changes nothing")
+
+    def paraphrase(self, lines: Iterable[str], n: int = 1) -> list[list[Paraphrase]]:
+        """`n` independent samples for each line. They may repeat, or equal the line."""
+        if isinstance(lines, str):
+            raise UserError("paraphrase takes a list of lines: write paraphrase([text])")
+        if not 1 <= n <= MAX_PARAPHRASES:
+            raise UserError(f"-n {n} is outside 1 to {MAX_PARAPHRASES}")
+        encoded = [self._pipeline.encode(line).split() for line in lines]
+        parts = [[line[part] for part in cut_to_fit(line, MAX_PART_SUBWORDS)] for line in encoded]
+        self._calls += 1
+        with private_randomness(torch.device("cpu"), *self._key, self._calls), torch.no_grad():
+            sampled = iter(self._sample([part for cut in parts for part in cut], n))
+        by_line = (list(islice(sampled, len(cut))) for cut in parts)
+        return [[self._join([part[k] for part in line]) for k in range(n)] for line in by_line]
+
+    def unedited(self, line: str) -> str:
+        """The line as a paraphrase with no edits spells it: lower-cased, if the data was."""
+        return self._pipeline.decode(self._pipeline.encode(line))
+
+    def _sample(self, sentences: Sequence[list[str]], n: int) -> list[list[Paraphrase]]:
+        """Paraphrases whose text is still subwords."""
+        ids = [torch.tensor([*map(self._index, s), self._dictionary.eos()]) for s in sentences]
+        lengths = np.array([len(row) for row in ids], dtype=np.int64)
+        budget = max(SAMPLED_SUBWORDS_PER_BATCH // n, MAX_PART_SUBWORDS + 1)
+        found: list[list[Paraphrase]] = [[] for _ in sentences]
+        for rows in batch_by_size(
+            lengths.argsort(kind="stable"), lengths.__getitem__, max_tokens=budget
+        ):
+            reference = collate_tokens([ids[row] for row in rows], self._dictionary.pad())
+            drawn = self._augmenter.sample(reference, n)
+            tokens, log_probs = drawn.tokens.tolist(), drawn.log_prob.tolist()
+            for row, samples, scores in zip(rows, tokens, log_probs, strict=True):
+                texts = (self._spell(sample, sentences[row]) for sample in samples)
+                found[row] = list(map(Paraphrase, texts, scores))
+        return found
+
+    def _index(self, subword: str) -> int:
+        """Text that spells a special symbol is an unknown word, not an instruction."""
+        index = self._dictionary.index(subword)
+        return index if index >= self._dictionary.nspecial else self._dictionary.unk()
+
+    def _spell(self, tokens: list[int], original: list[str]) -> str:
+        """Augmenters copy unknown tokens in order, so each gets its own text back."""
+        dictionary = self._dictionary
+        unknown = (subword for subword in original if self._index(subword) == dictionary.unk())
+        return " ".join(
+            next(unknown, "") if token == dictionary.unk() else dictionary[token]
+            for token in tokens
+            if token not in (dictionary.pad(), dictionary.eos())
+        )
+
+    def _join(self, parts: list[Paraphrase]) -> Paraphrase:
+        text = self._pipeline.decode(" ".join(part.text for part in parts))
+        return Paraphrase(text, sum((part.log_prob for part in parts), 0.0))
