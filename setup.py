@@ -42,5 +42,5 @@ setup(
         "regex>=2022.1.18",
         "tqdm>=4.60,<5",
     ],
-    entry_points={"console_scripts": ["s2sdm = fairseq_s2sdm.cli.main:main"]},
+    entry_points={"console_scripts": ["s2sdm = fairseq_s2sdm_compat.launcher:main"]},
 )

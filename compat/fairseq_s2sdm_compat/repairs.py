@@ -1,6 +1,5 @@
 """The repairs themselves. They change objects in memory, never fairseq's files."""
 
-import argparse
 import dataclasses
 import functools
 import importlib
@@ -11,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+from fairseq_s2sdm_compat import checkpoints
 
 PLUGIN = "fairseq_s2sdm"
 
@@ -26,9 +27,11 @@ def with_repairs(execute: Callable[[ModuleType], None]) -> Callable[[ModuleType]
         hide_tensorboard_advice()
         with hashable_config_classes():
             execute(module)
-        allow_checkpoint_contents()
+        checkpoints.allow_checkpoint_contents()
+        checkpoints.supply_missing_criterion_state()
+        checkpoints.copy_checkpoints_whole()
         turn_off_encoder_fast_path()
-        supply_missing_criterion_state()
+        keep_bart_task_arguments()
         find_installed_plugin()
 
     return execute_repaired
@@ -62,29 +65,6 @@ def hashable_config_classes() -> Iterator[None]:
         dataclasses._process_class = process_class  # type: ignore[attr-defined]
 
 
-def allow_checkpoint_contents() -> None:
-    """Since torch 2.6, `torch.load` builds listed types only. List the inert ones fairseq saves.
-
-    Those are its flags, the arrays and scalars of `--eval-bleu`, and the placeholder with which
-    a checkpoint is sent to other ranks.
-    """
-    import numpy
-    import torch
-    from fairseq.distributed.utils import _TensorPlaceholder
-
-    if torch.__version__ < "2.6":
-        return
-    allowed: list[Any] = [argparse.Namespace, _TensorPlaceholder, numpy.ndarray, numpy.dtype]
-    allowed += [type(numpy.dtype(name)) for name in ("int32", "int64", "float32", "float64")]
-    for example in (numpy.zeros(0), numpy.float64(0)):
-        rebuild: Any = example.__reduce__()[0]
-        # numpy 2 renamed the module, and a checkpoint may come from either version.
-        allowed += [
-            (rebuild, f"numpy.{core}.multiarray.{rebuild.__name__}") for core in ("core", "_core")
-        ]
-    torch.serialization.add_safe_globals(allowed)
-
-
 def turn_off_encoder_fast_path() -> None:
     """A freshly loaded transformer calls a private torch kernel whose arguments have changed."""
     from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
@@ -99,12 +79,18 @@ def turn_off_encoder_fast_path() -> None:
     TransformerEncoderLayerBase.__init__ = initialise_without_fast_path
 
 
-def supply_missing_criterion_state() -> None:
-    """Old checkpoints have no `criterion` key, which the trainer reads for our criterion."""
-    from fairseq import checkpoint_utils
+def keep_bart_task_arguments() -> None:
+    """`translation_from_pretrained_bart` reads `self.args`, which its parent no longer sets."""
+    from fairseq.tasks.translation_from_pretrained_bart import TranslationFromPretrainedBARTTask
 
-    upgrade = checkpoint_utils._upgrade_state_dict
-    checkpoint_utils._upgrade_state_dict = lambda state: {"criterion": None, **upgrade(state)}
+    initialise = TranslationFromPretrainedBARTTask.__init__
+
+    @functools.wraps(initialise)
+    def initialise_with_arguments(task: Any, args: Any, *others: Any, **kwargs: Any) -> None:
+        task.args = args
+        initialise(task, args, *others, **kwargs)
+
+    TranslationFromPretrainedBARTTask.__init__ = initialise_with_arguments
 
 
 def find_installed_plugin() -> None:

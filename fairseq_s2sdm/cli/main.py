@@ -1,4 +1,4 @@
-"""Finds the subcommand, parses its arguments and runs it."""
+"""Parses a subcommand's arguments and runs it. The launcher lists the subcommands."""
 
 import argparse
 import importlib
@@ -6,28 +6,16 @@ import os
 import sys
 from collections.abc import Sequence
 
+from fairseq_s2sdm_compat.launcher import chosen_command
+
 from fairseq_s2sdm.errors import UserError
 
-COMMANDS = {
-    "prepare": "turn raw parallel text into a data folder for fairseq",
-    "train": "train a translator with distribution matching",
-    "translate": "translate raw text, line for line",
-    "compare": "train several methods on the same data and report which is ahead",
-    "paraphrase": "show the paraphrases that a checkpoint's augmenters have learnt",
-}
 INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if argv is None else argv)
-    overview = argparse.ArgumentParser(
-        prog="s2sdm", description="Distribution matching for fairseq."
-    )
-    subcommands = overview.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        subcommands.add_parser(name, help=summary)
-    name = overview.parse_args(words[:1]).command
-
+    name = chosen_command(words)
     command = importlib.import_module(f"fairseq_s2sdm.cli.{name}")
     parser = argparse.ArgumentParser(
         prog=f"s2sdm {name}", description=command.__doc__, allow_abbrev=False

@@ -1,0 +1,37 @@
+"""The start of the `s2sdm` command, which must also run before fairseq is imported.
+
+Importing `fairseq_s2sdm` registers it with fairseq, which takes seconds. Listing the commands
+should not, so the list lives outside that package.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+COMMANDS = {
+    "prepare": "turn raw parallel text into a data folder for fairseq",
+    "train": "train a translator with distribution matching",
+    "translate": "translate raw text, line for line",
+    "compare": "train several methods on the same data and report which is ahead",
+    "paraphrase": "show the paraphrases that a checkpoint's augmenters have learnt",
+}
+
+
+def chosen_command(words: Sequence[str]) -> str:
+    """The command that `words` start with. Otherwise this prints the help, and exits."""
+    overview = argparse.ArgumentParser(
+        prog="s2sdm",
+        description="Distribution matching for fairseq.",
+        epilog="`s2sdm COMMAND --help` lists a command's flags.",
+    )
+    subcommands = overview.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subcommands.add_parser(name, help=summary)
+    return overview.parse_args(words[:1] or ["--help"]).command
+
+
+def main() -> None:
+    chosen_command(sys.argv[1:])
+    from fairseq_s2sdm.cli.main import main as run_command
+
+    run_command()
