@@ -1,5 +1,5 @@
 """Our criteria. Importing the package registers them with fairseq."""
 
-from fairseq_s2sdm.criterions import distribution_matching
+from fairseq_s2sdm.criterions import distribution_matching, raml, rdrop, reinforce, simcut
 
-__all__ = ["distribution_matching"]
+__all__ = ["distribution_matching", "raml", "rdrop", "reinforce", "simcut"]

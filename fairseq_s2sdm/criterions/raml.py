@@ -1,0 +1,61 @@
+"""RAML (Norouzi et al. 2016): maximum likelihood on targets with a few random substitutions."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from fairseq.criterions import register_criterion
+from omegaconf import II
+from torch import Tensor
+
+from fairseq_s2sdm.criterions.base import Log, TrainingCriterionConfig
+from fairseq_s2sdm.criterions.matching_config import MOST_SAMPLES, flag
+from fairseq_s2sdm.criterions.rival import RivalCriterion
+from fairseq_s2sdm.training.batch import Batch
+from fairseq_s2sdm.training.corpus import count_tokens
+from fairseq_s2sdm.training.grid import decode_grid
+from fairseq_s2sdm.training.kernel import Chunk, chunked_loss
+from fairseq_s2sdm.training.payoff import PayoffSampler
+
+
+@dataclass
+class RAMLConfig(TrainingCriterionConfig):
+    raml_temperature: float = flag(0.8, "tau: m edits are drawn in proportion to exp(-m / tau)")
+    raml_samples: int = flag(4, "targets drawn for each pair")
+    train_subset: str = II("dataset.train_subset")
+
+
+@register_criterion("raml", dataclass=RAMLConfig)
+class RAMLCriterion(RivalCriterion):
+    """The mean cross-entropy of the sampled targets, which share one pass of the encoder."""
+
+    name = "raml"
+    cfg: RAMLConfig
+    ranges: ClassVar = {"raml_temperature": (0.01, math.inf), "raml_samples": (1, MOST_SAMPLES)}
+    averages: ClassVar = {"target_edit_rate": "target_editable"}
+
+    def __init__(self, cfg: RAMLConfig, task: Any) -> None:
+        super().__init__(cfg, task)
+        self.payoff = PayoffSampler(
+            task.target_dictionary, cfg.raml_temperature, cfg.ignore_prefix_size
+        )
+
+    def begin_training(self, model: Any) -> None:
+        if (dataset := self.task.datasets.get(self.cfg.train_subset)) is not None:
+            self.payoff.substitutes.restrict_to(count_tokens(self.task, dataset)[1])
+        self.payoff.substitutes.to(next(model.parameters()).device)
+
+    def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
+        count = self.cfg.raml_samples
+        with self.randomness(batch.target.device):
+            targets = self.payoff.sample(batch.target, count)
+        figures = self.new_figures()
+        figures["target_edit_rate"] = targets.ne(batch.target.unsqueeze(1)).sum()
+        figures["target_editable"] = count * self.payoff.substitutes.editable(batch.target).sum()
+
+        def loss_of(chunk: Chunk) -> Tensor:
+            losses = self.token_losses(chunk.log_probs.squeeze(1), chunk, figures, 1 / count)
+            return losses.sum() / count
+
+        grid = decode_grid(model, batch, batch.source.unsqueeze(1), targets)
+        return chunked_loss(grid, loss_of), figures

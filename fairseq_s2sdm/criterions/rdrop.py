@@ -1,0 +1,57 @@
+"""R-Drop (Liang et al. 2021): two passes with independent dropout are made to agree."""
+
+import logging
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from fairseq.criterions import register_criterion
+from torch import Tensor
+
+from fairseq_s2sdm.criterions.base import Log, TrainingCriterionConfig
+from fairseq_s2sdm.criterions.matching_config import flag
+from fairseq_s2sdm.criterions.rival import RivalCriterion
+from fairseq_s2sdm.objective.agreement import ramp, symmetric_divergence
+from fairseq_s2sdm.training.batch import Batch
+from fairseq_s2sdm.training.grid import decode_grid
+from fairseq_s2sdm.training.kernel import Chunk, chunked_loss
+
+logger = logging.getLogger(__name__)
+
+ROUNDING = 1e-8  # a divergence per token below this comes from arithmetic, not from dropout
+
+
+@dataclass
+class RDropConfig(TrainingCriterionConfig):
+    rdrop_alpha: float = flag(5.0, "the weight of the divergence between the two passes")
+    rdrop_ramp_updates: int = flag(0, "updates over which that weight rises from zero")
+
+
+@register_criterion("rdrop", dataclass=RDropConfig)
+class RDropCriterion(RivalCriterion):
+    """CE₁ + CE₂ + α·(KL(p₁ ‖ p₂) + KL(p₂ ‖ p₁))/2. Both passes run as one batch."""
+
+    name = "rdrop"
+    cfg: RDropConfig
+    ranges: ClassVar = {"rdrop_alpha": (0, math.inf), "rdrop_ramp_updates": (0, math.inf)}
+    averages: ClassVar = {"divergence": "ntokens"}
+    dropout_checked = False
+
+    def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
+        alpha = self.cfg.rdrop_alpha * ramp(self.progress.update, self.cfg.rdrop_ramp_updates)
+        twice = batch.source.unsqueeze(1).expand(-1, 2, -1)
+        grid = decode_grid(model, batch, twice, batch.target.unsqueeze(1))
+        figures = self.new_figures()
+
+        def loss_of(chunk: Chunk) -> Tensor:
+            views = chunk.log_probs.unbind(1)
+            disagreement = symmetric_divergence(*views)
+            figures["divergence"] += disagreement.detach() / math.log(2)
+            first, second = (self.token_losses(view, chunk, figures, 0.5) for view in views)
+            return (first + second).sum() + alpha * disagreement
+
+        loss = chunked_loss(grid, loss_of)
+        if not self.dropout_checked and figures["divergence"] < ROUNDING * grid.scored.sum():
+            logger.warning("the two passes agree already, so R-Drop adds nothing: set --dropout")
+        self.dropout_checked = True
+        return loss, figures

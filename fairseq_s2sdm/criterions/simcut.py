@@ -1,0 +1,60 @@
+"""SimCut (Gao et al. 2022): a clean pass and one with tokens cut out are made to agree."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from fairseq.criterions import register_criterion
+from torch import Tensor
+
+from fairseq_s2sdm.criterions.base import Log, TrainingCriterionConfig
+from fairseq_s2sdm.criterions.matching_config import flag
+from fairseq_s2sdm.criterions.rival import RivalCriterion
+from fairseq_s2sdm.objective.agreement import divergence, ramp
+from fairseq_s2sdm.training.batch import Batch
+from fairseq_s2sdm.training.cutoff import token_embeddings, tokens_cut
+from fairseq_s2sdm.training.grid import decode_grid
+from fairseq_s2sdm.training.kernel import Chunk, chunked_loss
+
+
+@dataclass
+class SimCutConfig(TrainingCriterionConfig):
+    simcut_alpha: float = flag(3.0, "the weight of the divergence between the two passes")
+    simcut_rate: float = flag(0.05, "the probability that a token's embedding is set to zero")
+    simcut_ramp_updates: int = flag(0, "updates over which the weight rises from zero")
+
+
+@register_criterion("simcut", dataclass=SimCutConfig)
+class SimCutCriterion(RivalCriterion):
+    """CE(clean) + α·KL(clean ‖ cut), with the gradient through both passes."""
+
+    name = "simcut"
+    cfg: SimCutConfig
+    ranges: ClassVar = {
+        "simcut_alpha": (0, math.inf),
+        "simcut_rate": (0, 1),
+        "simcut_ramp_updates": (0, math.inf),
+    }
+    averages: ClassVar = {"divergence": "ntokens"}
+
+    def begin_training(self, model: Any) -> None:
+        token_embeddings(model)  # refuses a model that has none
+
+    def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
+        alpha = self.cfg.simcut_alpha * ramp(self.progress.update, self.cfg.simcut_ramp_updates)
+        pair = batch.source.unsqueeze(1), batch.target.unsqueeze(1)
+        grid = decode_grid(model, batch, *pair)
+        with self.randomness(batch.target.device), tokens_cut(model, self.cfg.simcut_rate):
+            cut_features = decode_grid(model, batch, *pair).features
+        grid = dataclasses.replace(grid, features=torch.cat([grid.features, cut_features], dim=2))
+        figures = self.new_figures()
+
+        def loss_of(chunk: Chunk) -> Tensor:
+            clean, cut = chunk.log_probs.unbind(1)
+            disagreement = divergence(clean, cut)
+            figures["divergence"] += disagreement.detach() / math.log(2)
+            return self.token_losses(clean, chunk, figures).sum() + alpha * disagreement
+
+        return chunked_loss(grid, loss_of), figures

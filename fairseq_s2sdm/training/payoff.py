@@ -1,0 +1,36 @@
+"""RAML's distribution over targets."""
+
+import math
+
+import torch
+from fairseq.data import Dictionary
+from torch import Tensor
+
+from fairseq_s2sdm.augmenters.base import AugmenterSettings
+from fairseq_s2sdm.augmenters.uniform import UniformAugmenter
+
+
+class PayoffSampler:
+    """Draws a number of edits m with P(m) ∝ exp(−m/τ), and makes m uniform substitutions.
+
+    P(m) is not weighted by the number of sentences at distance m: with a real vocabulary, that
+    would replace nearly every token.
+    """
+
+    def __init__(self, dictionary: Dictionary, temperature: float, protected_prefix: int) -> None:
+        self.temperature = temperature
+        # It offers a substitute for every token that may change, and `sample` takes m of them.
+        settings = AugmenterSettings("uniform", edit_rate=1.0, protected_prefix=protected_prefix)
+        self.substitutes = UniformAugmenter(dictionary, settings)
+
+    def sample(self, reference: Tensor, count: int) -> Tensor:
+        """From (batch, time) to (batch, count, time), with torch's global generator."""
+        editable = self.substitutes.editable(reference).unsqueeze(1)
+        distances = torch.arange(reference.size(1) + 1, device=reference.device)
+        logits = (-distances / self.temperature).where(distances <= editable.sum(dim=2), -math.inf)
+        edits = torch.multinomial(logits.softmax(dim=1), count, replacement=True)
+
+        substituted = self.substitutes.sample(reference, count).tokens
+        lots = torch.rand(substituted.shape, device=reference.device).masked_fill(~editable, 2)
+        chosen = lots.argsort(dim=2).argsort(dim=2) < edits.unsqueeze(2)
+        return substituted.where(chosen, reference.unsqueeze(1))
