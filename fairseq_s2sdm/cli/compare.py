@@ -17,12 +17,12 @@ from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.comparison import REPORT_FILE, collect, do_runs, list_runs
 from fairseq_s2sdm.experiments.flags import parse_flags
-from fairseq_s2sdm.experiments.method_file import read_method_file
-from fairseq_s2sdm.experiments.methods import METHODS, select_methods
-from fairseq_s2sdm.experiments.plan import plan_comparison
-from fairseq_s2sdm.experiments.results_file import check_replaceable
+from fairseq_s2sdm.experiments.planning.method_file import read_method_file
+from fairseq_s2sdm.experiments.planning.methods import METHODS, select_methods
+from fairseq_s2sdm.experiments.planning.plan import plan_comparison
 from fairseq_s2sdm.experiments.runs import Run
-from fairseq_s2sdm.experiments.table import printed_summary
+from fairseq_s2sdm.experiments.scoring.results_file import check_replaceable
+from fairseq_s2sdm.experiments.scoring.table import printed_summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from fairseq_s2sdm.experiments.devices import job_environments
 from fairseq_s2sdm.experiments.files import write_json, write_text
-from fairseq_s2sdm.experiments.plan import Plan
+from fairseq_s2sdm.experiments.planning.plan import Plan
 from fairseq_s2sdm.experiments.report.page import render_report
-from fairseq_s2sdm.experiments.results import build_results
-from fairseq_s2sdm.experiments.results_file import RESULTS_FILE, Json
+from fairseq_s2sdm.experiments.running.devices import job_environments
+from fairseq_s2sdm.experiments.running.scheduler import finish_runs
 from fairseq_s2sdm.experiments.runs import Run
-from fairseq_s2sdm.experiments.scheduler import finish_runs
-from fairseq_s2sdm.experiments.scores import Scorer
+from fairseq_s2sdm.experiments.scoring.results import build_results
+from fairseq_s2sdm.experiments.scoring.results_file import RESULTS_FILE, Json
+from fairseq_s2sdm.experiments.scoring.scores import Scorer
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def do_runs(plan: Plan, runs: Sequence[Run], jobs: int | None) -> None:
         f"{len(left)} to run, {left[0].planned_updates:,} updates each,"
         f" {len(environments)} at a time on the {device}. Logs are under {plan.out / 'runs'}"
     )
-    finish_runs(left, plan.data, environments)
+    finish_runs(left, environments)
 
 
 def collect(plan: Plan) -> Json:

@@ -7,6 +7,7 @@ from fairseq_s2sdm.errors import UserError
 
 Flags = dict[str, str | None]  # a switch has the value None
 
+OFF = "false"  # in a method's settings, it takes away a switch that the other methods have
 ALIASES = {
     "-a": "--arch",
     "-s": "--source-lang",

@@ -8,10 +8,12 @@ import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
+from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.experiments.data_view import needs_view
 from fairseq_s2sdm.experiments.flags import Flags, as_words
-from fairseq_s2sdm.experiments.resuming import BEST
 
 FORMAT_VERSION = 1
+BEST, LAST = "checkpoint_best.pt", "checkpoint_last.pt"
 BEAM = 5
 DECODING: Flags = {
     "--beam": str(BEAM),
@@ -22,10 +24,10 @@ DECODING: Flags = {
     "--skip-invalid-size-inputs-valid-test": None,
 }
 SHARED_WITH_DECODING = (
-    *("--user-dir", "--source-lang", "--target-lang", "--dataset-impl", "--cpu", "--fp16"),
+    *("--user-dir", "--source-lang", "--target-lang", "--cpu", "--fp16"),
     *("--left-pad-source", "--left-pad-target", "--max-source-positions", "--max-target-positions"),
 )
-WITH_PLUGIN = "fairseq_s2sdm.experiments.train_with_plugin"
+WITH_PLUGIN = "fairseq_s2sdm.experiments.with_plugin"
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Run:
     method: str
     settings: Flags  # its point on the method's grid
     seed: int
-    data: Path
+    data: DataFolder
     flags: Flags
     planned_updates: int
     splits: tuple[str, ...]  # those to translate
@@ -44,12 +46,20 @@ class Run:
         return " ".join([self.method, *as_words(self.settings), f"(seed {self.seed})"])
 
     @property
+    def data_view(self) -> Path | None:
+        return self.folder / "data" if needs_view(self.data) else None
+
+    @property
     def checkpoints(self) -> Path:
         return self.folder / "checkpoints"
 
     @property
     def best_checkpoint(self) -> Path:
         return self.checkpoints / BEST
+
+    @property
+    def last_checkpoint(self) -> Path:
+        return self.checkpoints / LAST
 
     @property
     def summary_file(self) -> Path:
@@ -86,19 +96,23 @@ class Run:
 
     def train_command(self) -> list[str]:
         flags = self.flags | {"--save-dir": str(self.checkpoints)}
-        ours = self.flags["--user-dir"] == "fairseq_s2sdm"
-        program = [_installed("fairseq-train")] if ours else [sys.executable, "-m", WITH_PLUGIN]
-        return [*program, str(self.data), *as_words(flags)]
+        data = self.data_view or self.data.path.resolve()
+        return [*self._program("train"), str(data), *as_words(flags)]
 
     def generate_command(self, split: str) -> list[str]:
         flags = {name: self.flags[name] for name in SHARED_WITH_DECODING if name in self.flags}
         flags |= DECODING | {"--path": str(self.best_checkpoint), "--gen-subset": split}
         flags |= {"--results-path": str(self.folder)}
-        return [_installed("fairseq-generate"), str(self.data), *as_words(flags)]
+        return [*self._program("generate"), str(self.data.path.resolve()), *as_words(flags)]
 
     def commands(self) -> list[str]:
         commands = [self.train_command(), *map(self.generate_command, self.splits)]
         return [shlex.join(command) for command in commands]
+
+    def _program(self, name: str) -> list[str]:
+        if self.flags["--user-dir"] == "fairseq_s2sdm":
+            return [_installed(f"fairseq-{name}")]
+        return [sys.executable, "-m", WITH_PLUGIN, name]
 
 
 def _installed(command: str) -> str:

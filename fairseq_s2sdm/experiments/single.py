@@ -9,16 +9,17 @@ from fairseq_s2sdm.data.atomic import require_vacant
 from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.data.scoring import bleu_metric, chrf_metric
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.experiments.devices import job_environments
 from fairseq_s2sdm.experiments.files import read_json, read_lines
-from fairseq_s2sdm.experiments.flag_check import check_with_fairseq
 from fairseq_s2sdm.experiments.flags import Flags
-from fairseq_s2sdm.experiments.method_flags import with_warmup_that_fits
-from fairseq_s2sdm.experiments.methods import METHODS
-from fairseq_s2sdm.experiments.recipe import make_recipe
-from fairseq_s2sdm.experiments.run_names import RunNamer
+from fairseq_s2sdm.experiments.planning.data_check import check_data
+from fairseq_s2sdm.experiments.planning.flag_check import check_with_fairseq
+from fairseq_s2sdm.experiments.planning.method_flags import with_warmup_that_fits
+from fairseq_s2sdm.experiments.planning.methods import METHODS
+from fairseq_s2sdm.experiments.planning.recipe import make_recipe
+from fairseq_s2sdm.experiments.planning.run_names import RunNamer
+from fairseq_s2sdm.experiments.running.devices import job_environments
+from fairseq_s2sdm.experiments.running.scheduler import finish_runs
 from fairseq_s2sdm.experiments.runs import Run
-from fairseq_s2sdm.experiments.scheduler import finish_runs
 from fairseq_s2sdm.inference.checkpoints import export_model
 
 logger = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ def train_model(data: DataFolder, out: Path, given: Flags) -> str:
     )
     environment = job_environments(1, 1, cpu="--cpu" in given)[0]
     del environment["CUDA_VISIBLE_DEVICES"]  # --distributed-world-size may ask for several
-    finish_runs([run], data, [environment])
+    finish_runs([run], [environment])
     if run.failure:
         raise UserError(f"training failed, so {out} was not written: {run.failure}")
     account = _account(run, data)
@@ -49,6 +50,7 @@ def train_model(data: DataFolder, out: Path, given: Flags) -> str:
 
 
 def plan_run(data: DataFolder, out: Path, given: Flags) -> Run:
+    check_data(data, out)
     # The end is not known in advance, so the learning rate cannot fall to zero there.
     recipe = make_recipe(data, {"--lr-scheduler": "inverse_sqrt"} | given)
     flags = METHODS["dm"].flags | {"--seed": "1", "--patience": str(PATIENCE)} | recipe.flags
@@ -60,7 +62,7 @@ def plan_run(data: DataFolder, out: Path, given: Flags) -> Run:
     name = RunNamer(data.fingerprint()).name("train", flags)
     folder = out.resolve().with_name(f"{out.resolve().name}.training") / name
     splits = ("test",) if _can_score_test(data) else ()
-    return Run("training", {}, seed, data.path.resolve(), flags, updates, splits, folder)
+    return Run("training", {}, seed, data, flags, updates, splits, folder)
 
 
 def _can_score_test(data: DataFolder) -> bool:

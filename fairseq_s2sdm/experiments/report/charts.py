@@ -11,8 +11,8 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fairseq_s2sdm.experiments.history import Record
-from fairseq_s2sdm.experiments.scores import ScoredMethod
+from fairseq_s2sdm.experiments.running.history import Record
+from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. The baseline is grey.
 COLOURS = ("#555555", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#882255")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairseq_s2sdm.experiments.methods import BASELINE
-from fairseq_s2sdm.experiments.scores import ScoredMethod, Scorer
+from fairseq_s2sdm.experiments.planning.methods import BASELINE
+from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod, Scorer
 
 SHOWN_EACH_WAY = 3
 

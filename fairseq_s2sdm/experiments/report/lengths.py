@@ -7,8 +7,8 @@ import numpy as np
 from sacrebleu.metrics import BLEU
 
 from fairseq_s2sdm.experiments.report.charts import Line
-from fairseq_s2sdm.experiments.scores import ScoredMethod
-from fairseq_s2sdm.experiments.statistics import bleu_of
+from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod
+from fairseq_s2sdm.experiments.scoring.statistics import bleu_of
 
 GROUPS = 5
 REFERENCE_LENGTH = 1  # its column in the sentence statistics

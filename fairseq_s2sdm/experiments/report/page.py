@@ -10,9 +10,9 @@ from fairseq_s2sdm.experiments.report.charts import Line, chart, colour, curves
 from fairseq_s2sdm.experiments.report.differences import contrasts
 from fairseq_s2sdm.experiments.report.lengths import bleu_by_length
 from fairseq_s2sdm.experiments.report.paraphrases import paraphrased_pairs
-from fairseq_s2sdm.experiments.results_file import Json
-from fairseq_s2sdm.experiments.scores import ScoredMethod, Scorer
-from fairseq_s2sdm.experiments.table import table_rows
+from fairseq_s2sdm.experiments.scoring.results_file import Json
+from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod, Scorer
+from fairseq_s2sdm.experiments.scoring.table import table_rows
 
 LONGEST_IN_SECONDS = 300
 

@@ -4,14 +4,14 @@ import dataclasses
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
-from fairseq_s2sdm.experiments.cautions import cautions
-from fairseq_s2sdm.experiments.methods import BASELINE
-from fairseq_s2sdm.experiments.plan import Plan
-from fairseq_s2sdm.experiments.results_file import FORMAT_VERSION, Json
+from fairseq_s2sdm.experiments.planning.methods import BASELINE
+from fairseq_s2sdm.experiments.planning.plan import Plan
 from fairseq_s2sdm.experiments.runs import BEAM, Run
-from fairseq_s2sdm.experiments.scores import ScoredMethod, ScoredRun, Scorer
-from fairseq_s2sdm.experiments.statistics import gap_between
-from fairseq_s2sdm.experiments.verdict import headline, judge
+from fairseq_s2sdm.experiments.scoring.cautions import cautions
+from fairseq_s2sdm.experiments.scoring.results_file import FORMAT_VERSION, Json
+from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod, ScoredRun, Scorer
+from fairseq_s2sdm.experiments.scoring.statistics import gap_between
+from fairseq_s2sdm.experiments.scoring.verdict import headline, judge
 
 
 def build_results(plan: Plan, scorer: Scorer, methods: Sequence[ScoredMethod]) -> Json:

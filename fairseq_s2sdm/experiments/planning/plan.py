@@ -6,13 +6,14 @@ from pathlib import Path
 
 from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.experiments.architecture import fine_tuning_flags
-from fairseq_s2sdm.experiments.flag_check import check_with_fairseq, import_user_dir
-from fairseq_s2sdm.experiments.flags import Flags, flags_in, refuse
-from fairseq_s2sdm.experiments.method_flags import check_all_used, flags_of
-from fairseq_s2sdm.experiments.methods import Method
-from fairseq_s2sdm.experiments.recipe import RESERVED, Recipe, make_recipe
-from fairseq_s2sdm.experiments.run_names import RunNamer
+from fairseq_s2sdm.experiments.flags import OFF, Flags, flags_in, refuse
+from fairseq_s2sdm.experiments.planning.architecture import fine_tuning_flags
+from fairseq_s2sdm.experiments.planning.data_check import check_data
+from fairseq_s2sdm.experiments.planning.flag_check import check_with_fairseq, import_user_dir
+from fairseq_s2sdm.experiments.planning.method_flags import check_all_used, flags_of
+from fairseq_s2sdm.experiments.planning.methods import Method
+from fairseq_s2sdm.experiments.planning.recipe import RESERVED, Recipe, make_recipe
+from fairseq_s2sdm.experiments.planning.run_names import RunNamer
 from fairseq_s2sdm.experiments.runs import Run
 
 MAX_RUNS = 2_000
@@ -60,6 +61,7 @@ def plan_comparison(
         raise UserError(f"this comparison has {count:,} runs, and the limit is {MAX_RUNS:,}")
     refuse(given, SET_BY_COMPARE, "after --")
     check_all_used(given, methods)
+    check_data(data, out)
     recipe = make_recipe(data, given, _starting_flags(start, data, given) if start else None)
     data.references("test")
     if any(len(method.grid) > 1 for method in methods):
@@ -75,8 +77,9 @@ def plan_comparison(
             for settings in method.grid:
                 flags = flags_of(recipe, method.flags | settings) | {"--seed": str(seed)}
                 folder = out.resolve() / "runs" / namer.name(method.name, flags)
-                path, updates = data.path.resolve(), recipe.updates
-                runs.append(Run(method.name, settings, seed, path, flags, updates, splits, folder))
+                runs.append(
+                    Run(method.name, settings, seed, data, flags, recipe.updates, splits, folder)
+                )
     return Plan(data, out, methods, runs, start)
 
 
@@ -96,5 +99,8 @@ def _check_method(method: Method, recipe: Recipe) -> None:
         refuse(settings, RESERVED | SET_BY_COMPARE | SAME_FOR_ALL, f"for {method.name} alone")
         # Parsing is slow, and a large grid only repeats its values.
         if index == 0 or unseen & set(settings.items()):
-            check_with_fairseq(flags_of(recipe, method.flags | settings), method.name)
+            parsed = check_with_fairseq(flags_of(recipe, method.flags | settings), method.name)
+            for flag, value in settings.items():
+                if value == OFF and getattr(parsed, flag[2:].replace("-", "_"), None):
+                    raise UserError(f"{method.name}: false cannot turn off {flag}, on by default")
             unseen -= set(settings.items())

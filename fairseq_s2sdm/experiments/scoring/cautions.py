@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from fairseq_s2sdm.experiments.plan import Plan
-from fairseq_s2sdm.experiments.scores import ScoredMethod, ScoredRun
+from fairseq_s2sdm.experiments.planning.plan import Plan
+from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod, ScoredRun
 
 USELESS_BLEU = 5
 FEW_SENTENCES = 200

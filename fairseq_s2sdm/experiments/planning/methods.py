@@ -74,7 +74,7 @@ METHODS = dict(
 def select_methods(names: Sequence[str], defined: Sequence[Method] = ()) -> list[Method]:
     """The baseline, then the named methods, then those that a file defined."""
     known = METHODS | {method.name: method for method in defined}
-    wanted = [name.strip().lower() for name in names if name.strip()]
+    wanted = [name.strip().lower().replace("_", "-") for name in names if name.strip()]
     for name in wanted:
         if name not in known:
             raise UserError(f"--methods: no method is named {name!r}. Known: {', '.join(known)}")

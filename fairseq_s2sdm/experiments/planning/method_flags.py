@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.experiments.flags import Flags
-from fairseq_s2sdm.experiments.methods import Method
-from fairseq_s2sdm.experiments.recipe import Recipe
+from fairseq_s2sdm.experiments.flags import OFF, Flags, without
+from fairseq_s2sdm.experiments.planning.methods import Method
+from fairseq_s2sdm.experiments.planning.recipe import Recipe
 from fairseq_s2sdm.training.stages import default_warmup
 
 # fairseq refuses these flags under any other criterion.
@@ -21,7 +21,8 @@ def flags_of(recipe: Recipe, own: Flags) -> Flags:
     """`own` holds what defines the method, so it wins."""
     wanted = (None, own["--criterion"])
     shared = {name: value for name, value in recipe.flags.items() if _criterion(name) in wanted}
-    return with_warmup_that_fits(shared | own, recipe)
+    switched_off = [name for name, value in own.items() if value == OFF]
+    return with_warmup_that_fits(without(shared | own, switched_off), recipe)
 
 
 def with_warmup_that_fits(flags: Flags, recipe: Recipe) -> Flags:

@@ -5,16 +5,13 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 
-from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.experiments.execution import Execution
-from fairseq_s2sdm.experiments.processes import Supervisor
-from fairseq_s2sdm.experiments.progress import Progress
+from fairseq_s2sdm.experiments.running.execution import Execution
+from fairseq_s2sdm.experiments.running.processes import Supervisor
+from fairseq_s2sdm.experiments.running.progress import Progress
 from fairseq_s2sdm.experiments.runs import Run
 
 
-def finish_runs(
-    runs: Sequence[Run], data: DataFolder, environments: Sequence[Mapping[str, str]]
-) -> None:
+def finish_runs(runs: Sequence[Run], environments: Sequence[Mapping[str, str]]) -> None:
     """As many runs go on at once as there are `environments`."""
     free: queue.SimpleQueue[Mapping[str, str]] = queue.SimpleQueue()
     for environment in environments:
@@ -23,7 +20,7 @@ def finish_runs(
     def finish(run: Run) -> None:
         environment = free.get()
         try:
-            Execution(run, data, supervisor, environment, progress.update).finish()
+            Execution(run, supervisor, environment, progress.update).finish()
         finally:
             free.put(environment)
         progress.ended(run, f"FAILED: {run.failure}" if run.failure else "finished")

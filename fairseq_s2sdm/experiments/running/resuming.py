@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-BEST, LAST = "checkpoint_best.pt", "checkpoint_last.pt"
+from fairseq_s2sdm.experiments.runs import BEST, LAST
 
 
 def repair_checkpoints(folder: Path) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fairseq_s2sdm.experiments.methods import BASELINE
-from fairseq_s2sdm.experiments.statistics import TIE, Gap, holm
+from fairseq_s2sdm.experiments.planning.methods import BASELINE
+from fairseq_s2sdm.experiments.scoring.statistics import TIE, Gap, holm
 
 LEVEL = 0.05
 

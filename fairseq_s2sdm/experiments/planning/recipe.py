@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.experiments import budget
 from fairseq_s2sdm.experiments.flags import Flags, flags_in, refuse, whole_number, without
+from fairseq_s2sdm.experiments.planning import budget
 
 # The decoder's widths follow the encoder's, so one flag changes both.
 MODEL = flags_in(
@@ -41,7 +40,8 @@ RESERVED = {
         ["--disable-validation", "--valid-subset"], "the `valid` split chooses the checkpoint"
     ),
     **dict.fromkeys(
-        ["--source-lang", "--target-lang", "--train-subset"], "the data folder decides it"
+        ["--source-lang", "--target-lang", "--train-subset", "--dataset-impl"],
+        "the data folder decides it",
     ),
 }
 
@@ -56,7 +56,6 @@ class Recipe:
 def make_recipe(data: DataFolder, given: Flags, start: Flags | None = None) -> Recipe:
     """Our defaults under the user's flags. `start` holds the flags of a checkpoint to fine-tune."""
     refuse(given, RESERVED, "after --")
-    _check_data(data)
     flags = TRAINING | _validation(data) | (start or _model(data, given))
     flags = without(flags, _displaced(given)) | given
 
@@ -82,14 +81,6 @@ def make_recipe(data: DataFolder, given: Flags, start: Flags | None = None) -> R
     return Recipe(flags | without(scheduled, _displaced(given)) | given, updates, per_epoch)
 
 
-def _check_data(data: DataFolder) -> None:
-    if ":" in str(data.path.resolve()):
-        raise UserError(f"fairseq splits a data path at colons: rename {data.path.resolve()}")
-    for split in ("train", "valid"):
-        if split not in data.splits:
-            raise UserError(f"{data.path} has no {split} split, and training needs one")
-
-
 def _model(data: DataFolder, given: Flags) -> Flags:
     if "--arch" in given:
         return {"--lr": CAUTIOUS_LR}
@@ -97,7 +88,7 @@ def _model(data: DataFolder, given: Flags) -> Flags:
 
 
 def _validation(data: DataFolder) -> Flags:
-    """Greedy BLEU on whole words."""
+    """Greedy BLEU on whole words, under the stock task too if the user asks for that one."""
     flags: Flags = {
         "--source-lang": data.source_lang,
         "--target-lang": data.target_lang,

@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.flags import Flags
-from fairseq_s2sdm.inference.checkpoints import Checkpoint
+from fairseq_s2sdm.inference.checkpoints import Checkpoint, task_setting
 
 MAX_FINE_TUNING_LR = 0.001
 # fairseq passes some flags to `eval`, so a checkpoint may give us only a word or plain numbers.
@@ -24,12 +24,30 @@ def fine_tuning_flags(path: Path, data: DataFolder) -> Flags:
     checkpoint = Checkpoint.open(path, data)
     config = checkpoint.state["cfg"]
     flags = _model_flags(_flattened(config.model), path)
+    _check_dictionaries(checkpoint)
+    if task_setting(config.task, "left_pad_source") in (False, "False"):
+        flags["--left-pad-source"] = "False"
+    rate = min(float(config.optimization.lr[0]) / 3, MAX_FINE_TUNING_LR)
+    return flags | {"--lr": f"{rate:.2g}", "--finetune-from-model": str(checkpoint.path.resolve())}
+
+
+def _check_dictionaries(checkpoint: Checkpoint) -> None:
+    """Weights show only a dictionary's size. Its order is checked if the original is at hand."""
+    data = checkpoint.data
+    misfit = UserError(
+        f"--from {checkpoint.path} was trained with other dictionaries than those of {data.path}"
+    )
     try:
         checkpoint.model()
     except UserError:
-        raise UserError(f"--from {path} does not fit the dictionaries of {data.path}") from None
-    rate = min(float(config.optimization.lr[0]) / 3, MAX_FINE_TUNING_LR)
-    return flags | {"--lr": f"{rate:.2g}", "--finetune-from-model": str(checkpoint.path.resolve())}
+        raise misfit from None
+    try:
+        original = Checkpoint.open(checkpoint.path).data
+    except UserError:
+        return
+    for side in ("source_dictionary", "target_dictionary"):
+        if getattr(original, side).symbols != getattr(data, side).symbols:
+            raise misfit
 
 
 def _model_flags(saved: dict[str, Any], path: Path) -> Flags:

@@ -10,11 +10,11 @@ from fairseq_s2sdm.data.scoring import bleu_metric, chrf_metric
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.files import read_json, read_lines
 from fairseq_s2sdm.experiments.flags import Flags
-from fairseq_s2sdm.experiments.history import Record
-from fairseq_s2sdm.experiments.methods import Method
-from fairseq_s2sdm.experiments.plan import Plan
+from fairseq_s2sdm.experiments.planning.methods import Method
+from fairseq_s2sdm.experiments.planning.plan import Plan
+from fairseq_s2sdm.experiments.running.history import Record
 from fairseq_s2sdm.experiments.runs import Run
-from fairseq_s2sdm.experiments.statistics import bleu_of, sentence_statistics
+from fairseq_s2sdm.experiments.scoring.statistics import bleu_of, sentence_statistics
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ import json
 from importlib.metadata import version
 from pathlib import Path
 
+from fairseq.criterions import CRITERION_DATACLASS_REGISTRY
+
 from fairseq_s2sdm.experiments.flags import Flags
 from fairseq_s2sdm.experiments.runs import DECODING, FORMAT_VERSION
 
@@ -18,7 +20,8 @@ class RunNamer:
 
     def name(self, method: str, flags: Flags) -> str:
         contents = {name: self._content(name, value) for name, value in flags.items()}
-        identity = json.dumps([*self._common, contents], sort_keys=True)
+        defaults = repr(CRITERION_DATACLASS_REGISTRY.get(flags["--criterion"], dict)())
+        identity = json.dumps([*self._common, contents, defaults], sort_keys=True)
         digest = hashlib.sha256(identity.encode()).hexdigest()
         return f"{method}-seed{flags['--seed']}-{digest[:12]}"
 

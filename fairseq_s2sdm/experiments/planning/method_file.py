@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.experiments.flags import ALIASES, Flags
-from fairseq_s2sdm.experiments.methods import METHODS, Method
+from fairseq_s2sdm.experiments.flags import ALIASES, OFF, Flags
+from fairseq_s2sdm.experiments.planning.methods import METHODS, Method
 
 VERSION = 1
 MAX_BYTES = 100_000
@@ -84,5 +84,6 @@ def _choices(method: str, key: str, values: Any) -> list[Flags]:
     if not values or not all(isinstance(value, str) and value for value in values):
         raise UserError(f"{method}: {key} must be a value, true, or a list of values")
     flag = ALIASES.get(f"--{key}", f"--{key}")
-    switches: dict[str, Flags] = {"true": {flag: None}, "false": {}}
-    return [switches.get(value.lower(), {flag: value}) for value in dict.fromkeys(values)]
+    switches = {"true": None, "false": OFF}
+    distinct = dict.fromkeys(switches.get(value.lower(), value) for value in values)
+    return [{flag: value} for value in distinct]

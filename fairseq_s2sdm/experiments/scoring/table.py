@@ -3,8 +3,8 @@
 from tabulate import tabulate
 from tqdm import tqdm
 
-from fairseq_s2sdm.experiments.methods import BASELINE
-from fairseq_s2sdm.experiments.results_file import Json
+from fairseq_s2sdm.experiments.planning.methods import BASELINE
+from fairseq_s2sdm.experiments.scoring.results_file import Json
 
 
 def table_rows(results: Json) -> list[dict[str, str]]:

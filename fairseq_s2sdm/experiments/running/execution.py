@@ -5,11 +5,11 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.experiments import resuming
+from fairseq_s2sdm.experiments.data_view import write_view
 from fairseq_s2sdm.experiments.files import write_json, write_lines, write_text
-from fairseq_s2sdm.experiments.history import History
-from fairseq_s2sdm.experiments.processes import Supervisor
+from fairseq_s2sdm.experiments.running import resuming
+from fairseq_s2sdm.experiments.running.history import History
+from fairseq_s2sdm.experiments.running.processes import Supervisor
 from fairseq_s2sdm.experiments.runs import FORMAT_VERSION, Run
 
 HYPOTHESIS = re.compile(r"H-(\d+)\t[^\t]*\t(.*)")
@@ -25,7 +25,6 @@ class RunFailedError(Exception):
 @dataclass
 class Execution:
     run: Run
-    data: DataFolder
     supervisor: Supervisor
     environment: Mapping[str, str]
     on_progress: Callable[[Run, int, str], None]  # updates so far, and what is going on
@@ -45,11 +44,13 @@ class Execution:
                 for split in run.splits_left:
                     self.on_progress(run, run.planned_updates, "translating")
                     self._translate(split, lock)
-            except (RunFailedError, OSError) as error:
+            except (RunFailedError, OSError, RuntimeError) as error:  # torch raises the last
                 write_text(run.failure_file, f"{error}\n")
 
     def _train(self, lock: int) -> None:
-        run, last = self.run, self.run.checkpoints / resuming.LAST
+        run, last = self.run, self.run.last_checkpoint
+        if run.data_view:
+            write_view(run.data, run.data_view)
         resuming.repair_checkpoints(run.checkpoints)
         history = History(run.history_file, resumed_at=resuming.updates_in(last))
 
@@ -75,11 +76,11 @@ class Execution:
     def _translate(self, split: str, lock: int) -> None:
         """fairseq prints in order of length, and skips a pair that is too long for the model."""
         self._call(self.run.generate_command(split), "generate.log", lock, lambda line: None)
-        translations = [""] * self.data.size(split)
+        translations = [""] * self.run.data.size(split)
         output = self.run.folder / f"generate-{split}.txt"
         for line in output.read_text(encoding="utf-8").split("\n"):
             if match := HYPOTHESIS.fullmatch(line):
-                translations[int(match[1])] = self.data.target_pipeline.decode(match[2])
+                translations[int(match[1])] = self.run.data.target_pipeline.decode(match[2])
         write_lines(self.run.translations_file(split), translations)
 
     def _call(

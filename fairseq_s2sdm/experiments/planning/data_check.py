@@ -1,0 +1,24 @@
+"""Refuses data that no run could train on."""
+
+import logging
+from pathlib import Path
+
+from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.data_view import needs_view, validation_references
+
+logger = logging.getLogger(__name__)
+
+
+def check_data(data: DataFolder, out: Path) -> None:
+    for path in (data.path, out) if needs_view(data) else (data.path,):
+        if ":" in str(path.resolve()):
+            raise UserError(f"fairseq splits a data path at colons: rename {path.resolve()}")
+    for split in ("train", "valid"):
+        if split not in data.splits:
+            raise UserError(f"{data.path} has no {split} split, and training needs one")
+    if left_out := data.size("valid") - len(validation_references(data)):
+        logger.warning(
+            f"{left_out:,} of {data.size('valid'):,} validation references hold unknown tokens, "
+            "and are left out. To use them, give the raw text: --references valid=FILE"
+        )

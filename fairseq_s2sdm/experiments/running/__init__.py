@@ -1,0 +1,1 @@
+"""Doing runs: processes, progress and resuming."""

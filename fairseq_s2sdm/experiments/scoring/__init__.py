@@ -1,0 +1,1 @@
+"""From finished runs to scores, a verdict and results.json."""
