@@ -4,19 +4,34 @@ import argparse
 from pathlib import Path
 
 from fairseq_s2sdm.cli.options import log_to_standard_error, positive_integer
-from fairseq_s2sdm.data.corpus import read_prefix
+from fairseq_s2sdm.data.atomic import require_vacant
+from fairseq_s2sdm.data.corpus import read_corpus
 from fairseq_s2sdm.data.folder import SPLITS
 from fairseq_s2sdm.data.pipeline import SUBWORD_FILES
 from fairseq_s2sdm.data.preparation import choose_settings, prepare
+from fairseq_s2sdm.data.settings import FolderSettings
+from fairseq_s2sdm.data.text import normalize
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--source-lang", "-s", required=True, metavar="LANG", help="a code such as de")
     add("--target-lang", "-t", required=True, metavar="LANG", help="a code such as en")
-    add("--train", required=True, type=Path, metavar="P", help="the prefix of P.de and P.en")
-    add("--valid", type=Path, metavar="P")
-    add("--test", type=Path, metavar="P")
+    add(
+        "--train",
+        required=True,
+        type=Path,
+        metavar="P",
+        help="a CSV, TSV or XLSX table, or the prefix of two files such as P.de and P.en",
+    )
+    add("--valid", type=Path, metavar="P", help="default: split off the training pairs")
+    add("--test", type=Path, metavar="P", help="default: split off too, unless --valid is given")
+    add(
+        "--columns",
+        type=_two_columns,
+        metavar="SOURCE,TARGET",
+        help="a table's columns, by name or by number from 1 (default: found by the header)",
+    )
     add("--out", required=True, type=Path, metavar="DIR", help="the folder to write")
     add("--lowercase", action="store_true", help="train and score in lower case")
     add("--no-tokenize", action="store_true", help="the text is already tokenised")
@@ -37,9 +52,17 @@ def run(args: argparse.Namespace) -> None:
         tokenize=not args.no_tokenize,
         lowercase=args.lowercase,
     )
-    corpus = {
-        split: read_prefix(path, args.source_lang, args.target_lang)
-        for split in SPLITS
-        if (path := getattr(args, split))
-    }
+    if FolderSettings.load(args.out) is None:  # our own may be this very corpus, and stay
+        require_vacant(args.out)
+    paths = {split: path for split in SPLITS if (path := getattr(args, split))}
+    corpus = read_corpus(paths, (args.source_lang, args.target_lang), args.columns)
     prepare(corpus, sides, args.out, args.vocab_size)
+
+
+def _two_columns(text: str) -> list[str]:
+    columns = [normalize(name) for name in text.split(",")]
+    if len(columns) != 2 or not all(columns) or columns[0].casefold() == columns[1].casefold():
+        raise argparse.ArgumentTypeError(
+            f"{text} is not two columns, such as German,English or 2,3"
+        )
+    return columns

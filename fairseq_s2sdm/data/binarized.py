@@ -1,13 +1,18 @@
 """fairseq's dictionaries and binarised files."""
 
+import io
+import struct
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from fairseq.binarizer import BinarizeSummary, VocabularyDatasetBinarizer
+import numpy
+import torch
+from fairseq.binarizer import BinarizeSummary
 from fairseq.data import Dictionary, indexed_dataset
 from torch import Tensor
 
+from fairseq_s2sdm.data.text import file_lines
 from fairseq_s2sdm.errors import UserError
 
 
@@ -19,9 +24,10 @@ def load_dictionary(folder: Path, language: str) -> Dictionary:
     path = dictionary_path(folder, language)
     if not path.is_file():
         raise UserError(f"{folder} has no dictionary for {language}: {path.name} is missing")
+    entries = io.StringIO("".join(f"{line}\n" for line in file_lines(path) if line.strip()))
     try:
-        return Dictionary.load(str(path))
-    except Exception as error:  # fairseq raises a bare Exception for a wrong encoding
+        return Dictionary.load(entries)
+    except (ValueError, RuntimeError) as error:
         raise UserError(f"{path} is not a fairseq dictionary: {error}") from None
 
 
@@ -35,20 +41,33 @@ def build_dictionary(lines: Iterable[str]) -> Dictionary:
 
 def binarize(lines: Iterable[str], dictionary: Dictionary, prefix: Path) -> BinarizeSummary:
     """Writes PREFIX.bin and PREFIX.idx, as `fairseq-preprocess` does."""
-    binarizer, summary = VocabularyDatasetBinarizer(dictionary), BinarizeSummary()
+    summary, ids, unknown = (
+        BinarizeSummary(replaced=Counter()),
+        dictionary.indices,
+        dictionary.unk(),
+    )
     builder = indexed_dataset.make_builder(f"{prefix}.bin", "mmap", vocab_size=len(dictionary))
     for line in lines:
-        builder.add_item(binarizer.binarize_line(line, summary))
+        # Several times quicker than `encode_line`, which fills a tensor id by id.
+        symbols = line.split()
+        row = [ids.get(symbol, unknown) for symbol in symbols] + [dictionary.eos()]
+        builder.add_item(torch.from_numpy(numpy.array(row)))
+        summary.num_seq += 1
+        summary.num_tok += len(row)
+        if unknown in row:
+            summary.replaced.update(symbol for symbol in symbols if symbol not in ids)
     builder.finalize(f"{prefix}.idx")
     return summary
 
 
 def load_sentences(prefix: Path, dictionary: Dictionary) -> Sequence[Tensor]:
     """Each sentence's ids, with its end mark."""
-    kind = indexed_dataset.infer_dataset_impl(str(prefix))
-    sentences = indexed_dataset.make_dataset(str(prefix), kind, True, dictionary)
-    if sentences is None:
-        raise UserError(f"{prefix}.bin or {prefix.name}.idx is missing or damaged")
+    try:
+        kind = indexed_dataset.infer_dataset_impl(str(prefix))
+        sentences = indexed_dataset.make_dataset(str(prefix), kind, True, dictionary)
+        sentences[len(sentences) - 1]  # a file that was cut short lacks its last sentence
+    except (AssertionError, IndexError, TypeError, ValueError, struct.error):
+        raise UserError(f"{prefix}.bin or {prefix.name}.idx is missing or damaged") from None
     return sentences
 
 

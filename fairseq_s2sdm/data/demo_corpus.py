@@ -8,8 +8,7 @@ import argparse
 import random
 from pathlib import Path
 
-from fairseq_s2sdm.data.corpus import Pair
-from fairseq_s2sdm.data.text import write_lines
+from fairseq_s2sdm.data.text import Pair, write_lines
 
 SOURCE_LANG, TARGET_LANG = "de", "en"
 SIZES = {"train": 1000, "valid": 100, "test": 100}

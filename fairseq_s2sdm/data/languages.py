@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-
-from sacremoses.corpus import NonbreakingPrefixes
+from functools import cache
 
 from fairseq_s2sdm.errors import UserError
 
@@ -20,19 +19,26 @@ SHORT_CODES = {
 }  # fmt: skip
 CHINESE = frozenset({"zh", "yue"})
 WRITTEN_WITHOUT_SPACES = CHINESE | {"ja", "th", "lo", "km", "my", "bo"}
-MOSES_CODES = NonbreakingPrefixes().available_langs  # from English names, and from codes
+
+
+@cache
+def moses_codes() -> dict[str, str]:
+    """From English names, and from codes. sacremoses is slow to import, so this waits for a use."""
+    from sacremoses.corpus import NonbreakingPrefixes
+
+    return NonbreakingPrefixes().available_langs
 
 
 def base_language(code: str) -> str:
     """`en` for `EN`, `eng`, `en-US` and `English`."""
     name = re.split("[-_]", code.lower())[0]
-    return SHORT_CODES.get(name) or MOSES_CODES.get(name, name)
+    return name if len(name) <= 2 else SHORT_CODES.get(name) or moses_codes().get(name, name)
 
 
 def moses_knows(code: str) -> bool:
     """Moses lists Chinese too, but cannot find its words."""
     language = base_language(code)
-    return language in MOSES_CODES and language not in WRITTEN_WITHOUT_SPACES
+    return language in moses_codes() and language not in WRITTEN_WITHOUT_SPACES
 
 
 def folder_code(code: str) -> str:

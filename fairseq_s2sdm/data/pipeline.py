@@ -36,10 +36,11 @@ class TextPipeline:
         self.settings, self.subword_file, self.vocabulary = settings, subword_file, vocabulary
         self.language = base_language(settings.language)
         self.segmenter = WholeWords()
+        known = vocabulary if self._bends_input else None
         if settings.subwords == "bpe":
-            self.segmenter = BytePairs(subword_file, vocabulary if self._bends_input else None)
+            self.segmenter = BytePairs(subword_file, known)
         elif settings.subwords == "sentencepiece":
-            self.segmenter = SentencePieces(subword_file)
+            self.segmenter = SentencePieces(subword_file, known)
 
     def encode(self, raw: str) -> str:
         """Space-separated subwords."""
@@ -51,7 +52,10 @@ class TextPipeline:
 
     def words(self, raw: str) -> str:
         """The text as the subword model sees it."""
-        line = self._tokenizer.tokenize(normalize(raw).translate(self._unseen_quotes))
+        line = normalize(raw)
+        for curly, straight in self._unseen_quotes.items():
+            line = line.replace(curly, straight)
+        line = self._tokenizer.tokenize(line)
         # Lowering comes second because Moses finds the end of a sentence by the next capital.
         return lowercase(line, self.language) if self.settings.lowercase else line
 
@@ -60,13 +64,13 @@ class TextPipeline:
         return self.settings.avoid_unknowns and bool(self.vocabulary)
 
     @cached_property
-    def _unseen_quotes(self) -> dict[int, str]:
+    def _unseen_quotes(self) -> dict[str, str]:
         """Word processors curl quotes. They are straightened for a model that has seen none."""
         if not self._bends_input:
             return {}
         seen = set("".join(self.vocabulary))
         straight = zip("‘’“”„", '\'\'"""', strict=True)
-        return {ord(c): plain for c, plain in straight if c not in seen and plain in seen}
+        return {c: plain for c, plain in straight if c not in seen and plain in seen}
 
     @cached_property
     def _tokenizer(self) -> Spaces:

@@ -2,29 +2,23 @@
 
 import hashlib
 import logging
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from fairseq.data import Dictionary
-from tqdm import tqdm
 
 from fairseq_s2sdm.data.atomic import atomic_folder
 from fairseq_s2sdm.data.binarized import binarize, build_dictionary, dictionary_path
-from fairseq_s2sdm.data.corpus import Pair
+from fairseq_s2sdm.data.encoding import encode_held_out, encode_training_set, progress
 from fairseq_s2sdm.data.folder import raw_path
 from fairseq_s2sdm.data.languages import folder_code, moses_knows
 from fairseq_s2sdm.data.pipeline import SUBWORD_FILES, TextPipeline, TextSettings
 from fairseq_s2sdm.data.settings import FolderSettings
-from fairseq_s2sdm.data.subword_learning import learn_byte_pairs, learn_sentencepieces
-from fairseq_s2sdm.data.text import write_lines
+from fairseq_s2sdm.data.text import Pair, write_lines
 from fairseq_s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
-
-MAX_TRAIN_CHARACTERS = 5000
-MAX_TRAIN_SUBWORDS = 250
-MAX_LENGTH_RATIO = 9
-MAX_HELD_OUT_SUBWORDS = 1000  # fairseq's models stop at about 1,024 positions
 
 
 def choose_settings(
@@ -61,9 +55,11 @@ def prepare(
     if FolderSettings.load(out) == settings:
         logger.info(f"{out} already holds this data, prepared with these settings")
         return
-    with atomic_folder(out) as folder:
+    with atomic_folder(out) as folder, tempfile.TemporaryDirectory(dir=folder) as scratch:
         subword_file = folder / SUBWORD_FILES[str(settings.source.subwords)]
-        train, encoded = _encode_training_set(corpus["train"], sides, subword_file, vocab_size)
+        train, encoded = encode_training_set(
+            corpus["train"], sides, subword_file, vocab_size, Path(scratch)
+        )
         dictionary = build_dictionary(line for pair in encoded for line in pair)
         for side in sides:
             dictionary.save(str(dictionary_path(folder, side.language)))
@@ -73,58 +69,17 @@ def prepare(
         pipelines = [TextPipeline(side, subword_file, vocabulary) for side in sides]
         for split, pairs in corpus.items():
             if split != "train":
-                encoded = _encode_held_out(split, pairs, *pipelines)
-                _write_split(folder, split, pairs, encoded, sides, dictionary)
+                subwords = encode_held_out(split, pairs, *pipelines)
+                _write_split(folder, split, pairs, subwords, sides, dictionary)
         settings.save(folder)
     logger.info(f"wrote {out}")
-
-
-def _encode_training_set(
-    given: Sequence[Pair], sides: Sequence[TextSettings], subword_file: Path, size: int | None
-) -> tuple[list[Pair], list[Pair]]:
-    """Learns the subwords. Returns the pairs that pass cleaning, raw and as subwords."""
-    source, target = (TextPipeline(side, subword_file) for side in sides)
-    pairs = [p for p in given if all(0 < len(line) <= MAX_TRAIN_CHARACTERS for line in p)]
-    if not pairs:
-        raise UserError(f"none of the {len(given):,} training pairs has a sentence on both sides")
-    words = [(source.words(s), target.words(t)) for s, t in _progress(pairs, "tokenising")]
-    logger.info(f"learning {sides[0].subwords} subwords from {len(words):,} pairs")
-    learn = learn_byte_pairs if sides[0].subwords == "bpe" else learn_sentencepieces
-    learn([line for side in zip(*words, strict=True) for line in side], size, subword_file)
-    split = source.segmenter.split
-    encoded = [(split(s), split(t)) for s, t in _progress(words, "splitting into subwords")]
-    kept = [i for i, pair in enumerate(encoded) if _has_sound_lengths(pair)]
-    reason = (
-        f"a side is empty, over {MAX_TRAIN_SUBWORDS} subwords, "
-        f"or over {MAX_LENGTH_RATIO} times as long as the other"
-    )
-    if not kept:
-        raise UserError(f"no training pair is left: in each, {reason}")
-    if len(kept) < len(given):
-        logger.info(f"dropped {len(given) - len(kept):,} training pairs in which {reason}")
-    return [pairs[i] for i in kept], [encoded[i] for i in kept]
-
-
-def _has_sound_lengths(pair: Pair) -> bool:
-    shorter, longer = sorted(len(line.split()) for line in pair)
-    return 0 < longer <= min(MAX_TRAIN_SUBWORDS, MAX_LENGTH_RATIO * shorter)
-
-
-def _encode_held_out(
-    split: str, pairs: Sequence[Pair], source: TextPipeline, target: TextPipeline
-) -> list[Pair]:
-    encoded = [(source.encode(s).split(), target.encode(t).split()) for s, t in pairs]
-    limit = MAX_HELD_OUT_SUBWORDS
-    if cut := sum(max(map(len, pair)) > limit for pair in encoded):
-        logger.warning(f"{split}: {cut} pairs are cut to {limit:,} subwords; raw/ has them whole")
-    return [(" ".join(s[:limit]), " ".join(t[:limit])) for s, t in encoded]
 
 
 def _write_split(
     folder: Path,
     split: str,
     raw: Sequence[Pair],
-    encoded: Sequence[Pair],
+    encoded: Iterable[Pair],
     sides: Sequence[TextSettings],
     dictionary: Dictionary,
 ) -> None:
@@ -134,14 +89,10 @@ def _write_split(
         path = raw_path(folder, split, side.language)
         path.parent.mkdir(exist_ok=True)
         write_lines(path, (pair[column] for pair in raw))
-        lines = (pair[column] for pair in _progress(encoded, f"binarising {path.name}"))
+        lines = (pair[column] for pair in progress(encoded, f"binarising {path.name}", len(raw)))
         summary = binarize(lines, dictionary, folder / f"{split}.{direction}.{side.language}")
         subwords, unknown = subwords + summary.num_tok, unknown + summary.num_replaced
     logger.info(f"{split}: {len(raw):,} pairs, {subwords:,} subwords, {unknown:,} unknown")
-
-
-def _progress(pairs: Sequence[Pair], step: str) -> Iterable[Pair]:
-    return tqdm(pairs, desc=step, unit=" pairs", leave=False, disable=None)
 
 
 def _hash(corpus: Mapping[str, Sequence[Pair]], settings: object) -> str:

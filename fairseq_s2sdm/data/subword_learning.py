@@ -1,21 +1,26 @@
 """Learning a subword vocabulary that suits the size of the corpus."""
 
-import contextlib
 import io
 import logging
 import math
+import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 import sentencepiece
-from subword_nmt.learn_bpe import learn_bpe
 
+from fairseq_s2sdm.data.merges import best_merges
 from fairseq_s2sdm.data.subwords import short_pieces
+from fairseq_s2sdm.data.text import Pair, write_lines
+from fairseq_s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-MAX_SENTENCEPIECE_LINES = 2_000_000
+# Both learners need many times their input in memory, so a large corpus is sampled.
+MAX_BPE_WORDS = 200_000
+MAX_SENTENCEPIECE_CHARACTERS = 10_000_000
 
 
 def default_vocab_size(pairs: int) -> int:
@@ -23,31 +28,32 @@ def default_vocab_size(pairs: int) -> int:
     return int(min(max(round(30 * math.sqrt(pairs), -3), 2000), 32000))
 
 
-def learn_byte_pairs(lines: Sequence[str], size: int | None, out: Path) -> None:
-    """`lines` holds both sides of the corpus."""
-    words = Counter(
-        piece for line in lines for word in line.split() for piece in short_pieces(word)
-    )
+def learn_byte_pairs(pairs: Iterable[Pair], count: int, size: int | None, out: Path) -> None:
+    """Learns from both sides of `count` pairs."""
+    words: Counter[str] = Counter()
+    for word, n in Counter(w for pair in pairs for w in " ".join(pair).split()).items():
+        for piece in short_pieces(word):
+            words[piece] += n
     # A character is one symbol inside a word and another at its end.
     alphabet = len({c for word in words for c in word[:-1]}) + len({word[-1] for word in words})
-    merges = _size_above(alphabet, size, len(lines) // 2) - alphabet
-    with out.open("w", encoding="utf-8", newline="\n") as codes:
-        if all(len(word) == 1 for word in words):  # subword-nmt fails with nothing to merge
-            codes.write("#version: 0.2\n")
-            return
-        with contextlib.redirect_stderr(io.StringIO()):
-            learn_bpe([f"{word} {n}" for word, n in words.items()], codes, merges, is_dict=True)
+    merges = _size_above(alphabet, size, count) - alphabet
+    learnt = islice(best_merges(words.most_common(MAX_BPE_WORDS)), merges)
+    write_lines(out, ["#version: 0.2", *map(" ".join, learnt)])
 
 
-def learn_sentencepieces(lines: Sequence[str], size: int | None, out: Path) -> None:
-    """`lines` holds both sides of the corpus."""
-    alphabet = len({c for line in lines for c in line}) + 4  # with the word mark and specials
-    step = math.ceil(len(lines) / MAX_SENTENCEPIECE_LINES)
-    with out.open("wb") as model:
+def learn_sentencepieces(pairs: Iterable[Pair], count: int, size: int | None, out: Path) -> None:
+    """Learns from both sides of `count` pairs, which it reads twice."""
+    share = MAX_SENTENCEPIECE_CHARACTERS / sum(len(line) for pair in pairs for line in pair)
+    rng = random.Random(1)
+    # Runs of repeated lines slow the search for first pieces to a crawl.
+    lines = dict.fromkeys(line for pair in pairs if rng.random() < share for line in pair)
+    alphabet = len(set().union(*lines)) + 4  # with the word mark and specials
+    model = io.BytesIO()
+    try:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(lines[::step]),
+            sentence_iterator=iter(lines),
             model_writer=model,
-            vocab_size=_size_above(alphabet, size, len(lines) // 2),
+            vocab_size=_size_above(alphabet, size, count),
             hard_vocab_limit=False,  # a small corpus may not fill it
             character_coverage=1.0,
             normalization_rule_name="identity",  # NFKC would change Thai and Chinese text
@@ -55,6 +61,9 @@ def learn_sentencepieces(lines: Sequence[str], size: int | None, out: Path) -> N
             num_threads=4,  # the result depends on this number, so it is not the machine's
             minloglevel=2,
         )
+    except (RuntimeError, ValueError) as error:
+        raise UserError(f"sentencepiece cannot learn from this text: {error}") from None
+    out.write_bytes(model.getvalue())
 
 
 def _size_above(alphabet: int, size: int | None, pairs: int) -> int:

@@ -3,7 +3,7 @@
 import contextlib
 import io
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
@@ -15,6 +15,7 @@ from fairseq_s2sdm.errors import UserError
 CONTINUED = "@@"
 WORD_START = "▁"
 MAX_WORD_CHARACTERS = 100  # BPE's time grows with a word's length times the merges
+CACHED_WORDS = 100_000
 CONTROL_SYMBOLS = frozenset({"<s>", "</s>", "<pad>", "<unk>"})
 
 
@@ -26,7 +27,7 @@ class WholeWords:
     """No subwords: the dictionary holds words."""
 
     def split(self, line: str) -> str:
-        return line
+        return " ".join("<unk>" if word in CONTROL_SYMBOLS else word for word in line.split())
 
     def join(self, line: str) -> str:
         return line
@@ -37,6 +38,7 @@ class BytePairs(WholeWords):
 
     def __init__(self, codes: Path | None, vocabulary: Collection[str] | None = None) -> None:
         self.codes, self.vocabulary = codes, vocabulary
+        self._split_cached = lru_cache(CACHED_WORDS)(self._split_word)
 
     @cached_property
     def bpe(self) -> BPE:
@@ -51,11 +53,11 @@ class BytePairs(WholeWords):
         try:
             with contextlib.redirect_stderr(io.StringIO()):
                 return BPE(io.StringIO(codes), merges=merges, vocab=self.vocabulary)
-        except SystemExit:
+        except (SystemExit, ValueError):
             raise UserError(f"{self.codes} is not a file of subword-nmt's BPE codes") from None
 
     def split(self, line: str) -> str:
-        return " ".join(self._split_word(word) for word in line.split())
+        return " ".join(map(self._split_cached, line.split()))
 
     def join(self, line: str) -> str:
         return f"{line} ".replace(f"{CONTINUED} ", "").strip()
@@ -63,6 +65,7 @@ class BytePairs(WholeWords):
     def _split_word(self, word: str) -> str:
         parts = (self.bpe.segment(piece) for piece in short_pieces(word))
         subwords = f"{CONTINUED} ".join(parts)
+        self.bpe.cache.clear()  # subword-nmt's own has no bound
         # Text that spells our own markers stays text: its last character goes apart.
         if subwords.endswith(CONTINUED) or subwords.rpartition(" ")[2] in CONTROL_SYMBOLS:
             return f"{subwords[:-1]}{CONTINUED} {subwords[-1]}"
@@ -70,8 +73,10 @@ class BytePairs(WholeWords):
 
 
 class SentencePieces(WholeWords):
-    def __init__(self, model: Path | None) -> None:
-        self.model = model
+    """Given a vocabulary, it spells out a piece that is not in it."""
+
+    def __init__(self, model: Path | None, vocabulary: Collection[str] | None = None) -> None:
+        self.model, self.vocabulary = model, vocabulary
 
     @cached_property
     def processor(self) -> SentencePieceProcessor:
@@ -86,9 +91,13 @@ class SentencePieces(WholeWords):
             raise UserError(f"{self.model} is not a sentencepiece model") from None
 
     def split(self, line: str) -> str:
-        return " ".join(self.processor.encode(line, out_type=str))
+        pieces = self.processor.encode(line, out_type=str)
+        return " ".join(piece if self._is_usable(piece) else " ".join(piece) for piece in pieces)
 
     def join(self, line: str) -> str:
         if self.model is not None and "<0x" in line:  # a model with byte fallback spells so
             return self.processor.decode_pieces(line.split())
         return line.replace(" ", "").replace(WORD_START, " ").strip()
+
+    def _is_usable(self, piece: str) -> bool:
+        return piece in self.vocabulary if self.vocabulary else piece not in CONTROL_SYMBOLS

@@ -1,20 +1,23 @@
 """Reading, writing and normalising lines. Every reader of raw text goes through here."""
 
 import gzip
+import re
 import unicodedata
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
-import regex
-
 from fairseq_s2sdm.errors import UserError
 
+Pair = tuple[str, str]  # a source sentence and its target
+
 MAX_FILE_BYTES = 1_000_000_000  # after unzipping; a corpus is held in memory
+MAX_LINE_BYTES = 1_000_000
+MAX_LINES = 10_000_000
 # Control characters that are not white space, then the soft hyphen, the word joiner and the two
 # zero-width spaces. The joiners U+200C and U+200D stay: Persian and Sinhala spell with them.
-INVISIBLE = regex.compile("[\x00-\x08\x0e-\x1b\x7f\u00ad\u2060\u200b\ufeff]")
+INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u00ad\u2060\u200b\ufeff]")
 
 
 def normalize(line: str) -> str:
@@ -22,40 +25,50 @@ def normalize(line: str) -> str:
     return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", line)).split())
 
 
-def read_stream(stream: IO[bytes] | gzip.GzipFile, name: str) -> str:
-    content = bytearray()
-    while chunk := stream.read(1 << 20):
-        content += chunk
-        _check_size(len(content), name)
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{name}, line {line}, is not UTF-8. Save the file as UTF-8.") from None
-    if "\0" in text[:100]:
-        raise UserError(f"{name} holds null bytes, so it is not UTF-8 text. Save it as UTF-8.")
-    return text
+def stream_lines(stream: IO[bytes] | gzip.GzipFile, name: str) -> Iterator[str]:
+    """Lines as they are written. Only a line feed ends one, so that two sides stay aligned."""
+    size = 0
+    for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), 1):
+        check_size(size := size + len(raw), name, lines=number)
+        if number == 1 and not raw.endswith(b"\n") and raw.count(b"\r") > 1:
+            raise UserError(f"{name} ends its lines with CR alone. Save it with LF or CRLF.")
+        if len(raw) > MAX_LINE_BYTES:
+            raise UserError(f"{name}, line {number}, is over the limit of {MAX_LINE_BYTES:,} bytes")
+        try:
+            line = raw.decode("utf-8-sig" if number == 1 else "utf-8")
+        except UnicodeDecodeError:
+            raise UserError(f"{name}, line {number}, is not UTF-8. Save it as UTF-8.") from None
+        if number == 1 and raw.count(0) > 1:  # UTF-16 with no byte-order mark passes for UTF-8
+            raise UserError(f"{name}, line 1, holds null bytes. Save it as UTF-8.")
+        yield line.rstrip("\r\n")
 
 
-def read_text(path: Path) -> str:
-    """The content of a UTF-8 file, plain or gzipped."""
+def file_lines(path: Path) -> Iterator[str]:
+    """The lines of a UTF-8 file, plain or gzipped, as they are written."""
     if not path.exists() or path.is_dir():
         raise UserError(f"there is no file {path}")
-    _check_size(path.stat().st_size, str(path))
+    check_size(path.stat().st_size, str(path))
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            return read_stream(stream, str(path))
+            yield from stream_lines(stream, str(path))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{path} is not a whole gzip file: {error}") from None
 
 
+def read_stream(stream: IO[bytes] | gzip.GzipFile, name: str) -> str:
+    return "".join(f"{line}\n" for line in stream_lines(stream, name))
+
+
+def read_text(path: Path) -> str:
+    return "".join(f"{line}\n" for line in file_lines(path))
+
+
 def split_lines(text: str) -> list[str]:
-    """Normalised lines. Only a line feed ends one, so that two sides stay aligned."""
     return [normalize(line) for line in text.removesuffix("\n").split("\n")] if text else []
 
 
 def read_lines(path: Path) -> list[str]:
-    return split_lines(read_text(path))
+    return [normalize(line) for line in file_lines(path)]
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
@@ -63,6 +76,8 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
         file.writelines(f"{line}\n" for line in lines)
 
 
-def _check_size(size: int, name: str) -> None:
+def check_size(size: int, name: str, lines: int = 0) -> None:
     if size > MAX_FILE_BYTES:
         raise UserError(f"{name} is over the limit of {MAX_FILE_BYTES:,} bytes of text")
+    if lines > MAX_LINES:
+        raise UserError(f"{name} is over the limit of {MAX_LINES:,} lines")

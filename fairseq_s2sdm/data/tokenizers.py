@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 import regex
-from sacremoses import MosesDetokenizer, MosesTokenizer
 
 LETTER = r"[\p{L}\p{M}\p{N}\u200c\u200d]"
 # What the detokeniser could not put together again: don’t, 10:30, km/h, addresses and entities.
@@ -34,6 +33,8 @@ class Moses(Spaces):
     """Moses, but it keeps combining marks and inner apostrophes in their words."""
 
     def __init__(self, language: str) -> None:
+        from sacremoses import MosesDetokenizer, MosesTokenizer  # slow, and training needs none
+
         self.tokenizer = MosesTokenizer(language)
         self.tokenizer.PAD_NOT_ISALNUM = SYMBOL, r" \1 "
         self.tokenizer.NON_SPECIFIC_APOSTROPHE = OUTER_APOSTROPHE, " ' "
@@ -56,6 +57,8 @@ class StockMoses(Spaces):
     """Moses as it made somebody else's data. Its two options show in their dictionary."""
 
     def __init__(self, language: str, vocabulary: Collection[str]) -> None:
+        from sacremoses import MosesDetokenizer, MosesTokenizer
+
         self.tokenizer = MosesTokenizer(language)
         self.detokenizer = MosesDetokenizer(language)
         self.splits_hyphens = "@-@" in vocabulary
