@@ -12,8 +12,10 @@ from fairseq_s2sdm.augmenters.base import (
     LearntAugmenter,
     Paraphrases,
     draw_tokens,
+    log_prob_of,
 )
 from fairseq_s2sdm.augmenters.gates import edit_logits
+from fairseq_s2sdm.augmenters.pieces import in_pieces
 from fairseq_s2sdm.augmenters.registry import register_augmenter
 from fairseq_s2sdm.objective.soft_labels import SoftLabels
 
@@ -41,34 +43,35 @@ class ParallelAugmenter(LearntAugmenter):
         nn.init.zeros_(self.gate.weight)
 
     def pretraining_loss(self, reference: Tensor) -> Tensor:
+        def guess(states: Tensor, languages: Tensor, tokens: Tensor) -> Tensor:
+            return log_prob_of(tokens, self.token_logits(states, languages))
+
         editable = self.editable(reference)
-        logits = self.token_logits(self.context(reference)[editable])
-        return F.cross_entropy(logits, reference[editable], reduction="sum")
+        inputs = (self.context(reference), self.languages(reference), reference)
+        return -in_pieces(guess, len(self.dictionary), *(each[editable] for each in inputs)).sum()
 
     @torch.no_grad()
     def sample(self, reference: Tensor, count: int) -> Paraphrases:
-        states, gate_logits = self.read(reference)
+        def draw(*inputs: Tensor) -> Tensor:
+            return draw_tokens(self.substitute_logits(*inputs))
+
+        inputs, gate_logits = self.read(reference)
         tokens = reference.unsqueeze(1).repeat(1, count, 1)
         edited = torch.rand(tokens.shape, device=tokens.device) < gate_logits.sigmoid().unsqueeze(1)
         rows, _, times = edited.nonzero(as_tuple=True)
-        substitutes = self.log_substitutes(states[rows, times], reference[rows, times])
-        tokens[edited] = draw_tokens(substitutes)
-        log_prob = self.total_log_prob(tokens, edited, gate_logits, substitutes)
+        tokens[edited] = in_pieces(draw, len(self.dictionary), *(i[rows, times] for i in inputs))
+        log_prob = self.total_log_prob(inputs, gate_logits, tokens, edited)
         return Paraphrases(tokens, log_prob, edited.sum(dim=-1).float())
 
     def log_prob(self, reference: Tensor, tokens: Tensor) -> Tensor:
-        states, gate_logits = self.read(reference)
-        edited = tokens.ne(reference.unsqueeze(1))
-        rows, _, times = edited.nonzero(as_tuple=True)
-        substitutes = self.log_substitutes(states[rows, times], reference[rows, times])
-        return self.total_log_prob(tokens, edited, gate_logits, substitutes)
+        return self.total_log_prob(*self.read(reference), tokens, tokens.ne(reference.unsqueeze(1)))
 
     def soft_labels(self, reference: Tensor, positions: Tensor) -> SoftLabels:
         """The whole distribution at the positions where the mask (batch, time) is true."""
-        states, gate_logits = self.read(reference)
-        substitutes = self.log_substitutes(states[positions], reference[positions])
+        inputs, gate_logits = self.read(reference)
+        logits = self.substitute_logits(*(each[positions] for each in inputs))
         gate = gate_logits[positions].sigmoid()
-        return SoftLabels(reference[positions], gate, substitutes.softmax(dim=-1), substitutes)
+        return SoftLabels(reference[positions], gate, logits.softmax(-1), logits.log_softmax(-1))
 
     def context(self, reference: Tensor) -> Tensor:
         """What the neighbours say of each position, as (batch, time, width)."""
@@ -76,29 +79,33 @@ class ParallelAugmenter(LearntAugmenter):
         neighbours = torch.cat([windows[..., :WINDOW], windows[..., WINDOW + 1 :]], dim=-1)
         return self.neighbours(self.embed_tokens(neighbours).flatten(2))
 
-    def read(self, reference: Tensor) -> tuple[Tensor, Tensor]:
-        """States, as (batch, time, width), and the log-odds of an edit, as (batch, time)."""
+    def read(self, reference: Tensor) -> tuple[list[Tensor], Tensor]:
+        """What `substitute_logits` takes, and the log-odds of an edit, all as (batch, time, ...)."""
         context, own = self.context(reference), self.embed_tokens(reference)
         editable = self.editable(reference)
         preferences = self.gate(torch.cat([context * own, own], dim=-1)).squeeze(-1)
         gate_logits = edit_logits(preferences, editable, self.settings.edit_rate)
-        return context + self.own_token(own), gate_logits.masked_fill(~editable, NEVER)
+        inputs = [context + self.own_token(own), self.languages(reference), reference]
+        return inputs, gate_logits.masked_fill(~editable, NEVER)
 
-    def token_logits(self, states: Tensor) -> Tensor:
+    def token_logits(self, states: Tensor, languages: Tensor) -> Tensor:
         """Token frequencies are the starting point, and rule out tokens never seen."""
-        log_counts = self.token_counts.log().clamp_min(NEVER)
-        return F.linear(states, self.embed_tokens.weight, log_counts)
+        log_counts = self.counts_in(languages).log().clamp_min(NEVER)
+        return torch.addmm(log_counts, states, self.embed_tokens.weight.t())
 
-    def log_substitutes(self, states: Tensor, originals: Tensor) -> Tensor:
+    def substitute_logits(self, states: Tensor, languages: Tensor, originals: Tensor) -> Tensor:
         """A substitute is never the original. As (positions, vocabulary)."""
-        logits = self.token_logits(states).scatter_(1, originals.unsqueeze(1), NEVER)
-        return logits.log_softmax(dim=-1)
+        return self.token_logits(states, languages).scatter_(1, originals.unsqueeze(1), NEVER)
 
-    @staticmethod
     def total_log_prob(
-        tokens: Tensor, edited: Tensor, gate_logits: Tensor, log_substitutes: Tensor
+        self, inputs: list[Tensor], gate_logits: Tensor, tokens: Tensor, edited: Tensor
     ) -> Tensor:
+        def choose(substitutes: Tensor, *inputs: Tensor) -> Tensor:
+            return log_prob_of(substitutes, self.substitute_logits(*inputs))
+
+        rows, _, times = edited.nonzero(as_tuple=True)
+        at_edits = [each[rows, times] for each in inputs]
+        choices = in_pieces(choose, len(self.dictionary), tokens[edited], *at_edits)
         gate_logits = gate_logits.unsqueeze(1)
         decisions = F.logsigmoid(torch.where(edited, gate_logits, -gate_logits))
-        choices = log_substitutes.gather(1, tokens[edited].unsqueeze(1)).squeeze(1)
         return (decisions + torch.zeros_like(decisions).masked_scatter(edited, choices)).sum(dim=-1)

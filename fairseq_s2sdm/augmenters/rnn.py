@@ -14,8 +14,10 @@ from fairseq_s2sdm.augmenters.base import (
     LearntAugmenter,
     Paraphrases,
     draw_tokens,
+    log_prob_of,
 )
 from fairseq_s2sdm.augmenters.cursor import Cursor
+from fairseq_s2sdm.augmenters.pieces import in_pieces
 from fairseq_s2sdm.augmenters.registry import register_augmenter
 from fairseq_s2sdm.metrics.edits import edit_distance
 from fairseq_s2sdm.models.attention_gru import AttentionGRUConfig, AttentionGRUModel
@@ -55,25 +57,29 @@ class RNNAugmenter(LearntAugmenter):
         self.copy_bonus.add_(STEERING_GAIN * excess).clamp_(-BONUS_LIMIT, BONUS_LIMIT)
 
     def pretraining_loss(self, reference: Tensor) -> Tensor:
+        def copy(features: Tensor, languages: Tensor, tokens: Tensor) -> Tensor:
+            return log_prob_of(tokens, self.token_logits(features, languages))
+
         editable = self.editable(reference)
         features = self.features(self.network.encoder(reference), reference)
-        logits = self.token_logits(features[editable])
-        return F.cross_entropy(logits, reference[editable], reduction="sum")
+        inputs = (features, self.languages(reference), reference)
+        return -in_pieces(copy, len(self.dictionary), *(each[editable] for each in inputs)).sum()
 
     @torch.no_grad()
     def sample(self, reference: Tensor, count: int) -> Paraphrases:
         encoded, cursor = self.start(reference, count)
         written = [torch.full_like(cursor.expected, self.dictionary.eos())]
         log_prob = self.token_counts.new_zeros(len(reference) * count)
+        languages = self.languages(reference)[:, 0].repeat_interleave(count)
         carried: dict[str, Any] = {}
         while cursor.expected.ne(self.pad).any():
             features, _ = self.network.decoder.extract_features(
                 written[-1].unsqueeze(1), encoded, carried
             )
             free, token = cursor.free, cursor.expected
-            log_probs = self.next_token(features[free, 0], token[free])
-            token[free] = draw_tokens(log_probs)
-            log_prob[free] += log_probs.gather(1, token[free].unsqueeze(1)).squeeze(1)
+            logits = self.next_token(features[free, 0], languages[free], token[free])
+            token[free] = draw_tokens(logits)
+            log_prob[free] += log_prob_of(token[free], logits)
             written.append(token)
             cursor.advance(token)
 
@@ -82,14 +88,18 @@ class RNNAugmenter(LearntAugmenter):
         return Paraphrases(*(each.unflatten(0, (-1, count)) for each in (tokens, log_prob, edits)))
 
     def log_prob(self, reference: Tensor, tokens: Tensor) -> Tensor:
+        def choose(written: Tensor, *inputs: Tensor) -> Tensor:
+            return log_prob_of(written, self.next_token(*inputs))
+
         encoded, cursor = self.start(reference, tokens.size(1))
         rows = tokens.flatten(0, 1)
         expected, free = torch.empty_like(rows), torch.empty_like(rows, dtype=torch.bool)
         for step, token in enumerate(rows.unbind(1)):
             expected[:, step], free[:, step] = cursor.expected, cursor.free
             cursor.advance(token)
-        log_probs = self.next_token(self.features(encoded, rows)[free], expected[free])
-        chosen = log_probs.gather(1, rows[free].unsqueeze(1)).squeeze(1)
+        languages = self.languages(reference)[:, :1].repeat_interleave(tokens.size(1), dim=0)
+        inputs = (rows, self.features(encoded, rows), languages.expand_as(rows), expected)
+        chosen = in_pieces(choose, len(self.dictionary), *(each[free] for each in inputs))
         return chosen.new_zeros(rows.shape).masked_scatter(free, chosen).view_as(tokens).sum(dim=-1)
 
     def start(self, reference: Tensor, count: int) -> tuple[dict[str, Tensor], Cursor]:
@@ -103,13 +113,12 @@ class RNNAugmenter(LearntAugmenter):
         previous = F.pad(tokens[:, :-1], (1, 0), value=self.dictionary.eos())
         return self.network.decoder.extract_features(previous, encoded)[0]
 
-    def token_logits(self, features: Tensor) -> Tensor:
+    def token_logits(self, features: Tensor, languages: Tensor) -> Tensor:
         projection = self.network.decoder.output_projection
-        bias = projection.bias.masked_fill(self.token_counts == 0, NEVER)
-        return F.linear(features, projection.weight, bias)
+        bias = torch.where(self.counts_in(languages) > 0, projection.bias, NEVER)
+        return torch.addmm(bias, features, projection.weight.t())
 
-    def next_token(self, features: Tensor, expected: Tensor) -> Tensor:
-        """Log-probabilities, as (positions, vocabulary)."""
+    def next_token(self, features: Tensor, languages: Tensor, expected: Tensor) -> Tensor:
+        """Logits, as (positions, vocabulary)."""
         bonus = self.copy_bonus.expand(len(expected), 1)
-        logits = self.token_logits(features).scatter_add_(1, expected.unsqueeze(1), bonus)
-        return logits.log_softmax(dim=-1)
+        return self.token_logits(features, languages).scatter_add_(1, expected.unsqueeze(1), bonus)

@@ -1,4 +1,4 @@
-"""Which tokens of a dictionary are text, as opposed to instructions to the model."""
+"""Which tokens are text, as opposed to instructions to the model, and of which language."""
 
 import re
 
@@ -15,3 +15,16 @@ def ordinary_tokens(dictionary: Dictionary) -> Tensor:
     ordinary = torch.tensor([not CONTROL_SYMBOL.fullmatch(word) for word in dictionary.symbols])
     ordinary[: dictionary.nspecial] = False
     return ordinary
+
+
+def likeliest_language(token_counts: Tensor, sentences: Tensor) -> Tensor:
+    """For each row of (batch, time), the row of (languages, vocabulary) that fits it best.
+
+    A batch does not say: its tags may be missing, or name the other side's language. A language
+    that lacks one of the tokens loses to any that has them all.
+    """
+    if len(token_counts) == 1:
+        return sentences.new_zeros(len(sentences))
+    shares = token_counts[:, sentences] / token_counts.sum(dim=1).clamp_min(1).view(-1, 1, 1)
+    log_shares = shares.double().log().clamp_min(-1e4)  # (languages, batch, time)
+    return log_shares.sum(dim=-1).argmax(dim=0)

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from fairseq_s2sdm.training.batch import Batch
 from fairseq_s2sdm.training.distributed import as_forward, private_randomness, rank, unwrapped
-from fairseq_s2sdm.training.support import check_model, check_task
+from fairseq_s2sdm.training.support import check_back_end, check_model, check_task
 from fairseq_s2sdm.training.task_hooks import observe
 
 Log = dict[str, Any]
@@ -25,6 +25,9 @@ Log = dict[str, Any]
 class TrainingCriterionConfig(LabelSmoothedCrossEntropyCriterionConfig):
     seed: int = II("common.seed")
     arch: Optional[str] = II("model._name")
+    ddp_backend: str = II("distributed_training.ddp_backend")
+    use_bmuf: bool = II("optimization.use_bmuf")
+    tpu: bool = II("common.tpu")
 
 
 class TrainingCriterion(LabelSmoothedCrossEntropyCriterion):
@@ -35,6 +38,7 @@ class TrainingCriterion(LabelSmoothedCrossEntropyCriterion):
 
     def __init__(self, cfg: TrainingCriterionConfig, task: Any) -> None:
         check_task(task, self.name)
+        check_back_end(cfg, self.name)
         super().__init__(
             task, cfg.sentence_avg, cfg.label_smoothing, cfg.ignore_prefix_size, cfg.report_accuracy
         )
@@ -51,6 +55,9 @@ class TrainingCriterion(LabelSmoothedCrossEntropyCriterion):
 
     def end_update(self, model: Any) -> None:
         """Called after each step of the model's optimiser."""
+
+    def abandon_update(self) -> None:
+        """Called instead of `end_update` when fairseq throws the update's gradients away."""
 
     def begin_epoch(self, model: Any) -> None:
         if not self.started:

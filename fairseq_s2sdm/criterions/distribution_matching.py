@@ -107,6 +107,11 @@ class DistributionMatchingCriterion(TrainingCriterion):
             side.end_update(self.stages.matching)
         self.stages.updates += 1
 
+    def abandon_update(self) -> None:
+        self.held_batches.clear()
+        for side in self.matching.learning_sides.values():
+            side.abandon_update()
+
     def alternate(self, model: Any) -> None:
         """The augmenters' half of Algorithm 1: fresh samples, scored by the updated model."""
         key = (self.cfg.seed, self.progress.update, "alternate", rank())

@@ -54,6 +54,7 @@ def build_side(side: str, cfg: DistributionMatchingConfig, task: Any) -> Side:
         augmenter,
         samples,
         cfg.dm_fidelity,
+        name=side,
         lr=cfg.dm_augmenter_lr,
         multiplier=price / FIDELITY_PER_EDIT[cfg.dm_fidelity],
         keeps_prior=keeps_prior,

@@ -17,15 +17,16 @@ class AugmenterOptimiser(torch.optim.Adam):
         self.weights = list(augmenter.parameters())
         super().__init__(self.weights, betas=(0.9, 0.98))
 
-    def update(self, lr: float, tokens: float) -> None:
-        """Steps on the gradient per token over all ranks, unless it is not finite."""
+    def update(self, lr: float, tokens: float) -> bool:
+        """Steps on the gradient per token over all ranks, if it is finite. Returns whether."""
         gradients: list[Tensor] = []
         for weight in self.weights:
             if weight.grad is None:  # every rank must send the same tensors
                 weight.grad = torch.zeros_like(weight)
             gradients.append(weight.grad.div_(max(tokens, 1)))
         sum_over_ranks(gradients)
-        if nn.utils.clip_grad_norm_(self.weights, CLIP_NORM).isfinite():
+        if finite := bool(nn.utils.clip_grad_norm_(self.weights, CLIP_NORM).isfinite()):
             self.param_groups[0]["lr"] = lr
             self.step()
         self.zero_grad()
+        return finite

@@ -24,13 +24,14 @@ class Batch:
     @classmethod
     def from_sample(cls, sample: dict[str, Any], task: Any, ignored_prefix: int = 0) -> "Batch":
         pad, net_input = task.target_dictionary.pad(), sample["net_input"]
+        flags = getattr(task, "args", None) or task.cfg  # older tasks keep theirs in `args`
         return cls(
             source=repad(net_input["src_tokens"], pad),
             target=repad(sample["target"], pad),
             start=repad(net_input["prev_output_tokens"], pad)[:, 0],
             pad=pad,
-            left_pad_source=task.cfg.left_pad_source,
-            left_pad_target=task.cfg.left_pad_target,
+            left_pad_source=flags.left_pad_source,
+            left_pad_target=flags.left_pad_target,
             ignored_prefix=ignored_prefix,
         )
 

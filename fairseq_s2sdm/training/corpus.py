@@ -1,10 +1,13 @@
 """What the criterion needs to know of the training data."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import torch
 from fairseq import utils
+from fairseq.data import Dictionary, data_utils
+from fairseq.data.multilingual.sampled_multi_dataset import SampledMultiDataset
 from torch import Tensor
 
 from fairseq_s2sdm.training.distributed import world_size
@@ -13,28 +16,45 @@ COUNTED_PAIRS = 200_000  # spread evenly over a larger corpus, to keep the start
 
 
 def count_tokens(task: Any, dataset: Any) -> tuple[Tensor, Tensor]:
-    """How often each token occurs in the sources, and in the targets."""
-    source = torch.zeros(len(task.source_dictionary))
-    target = torch.zeros(len(task.target_dictionary))
-    indices = range(0, len(dataset), math.ceil(len(dataset) / COUNTED_PAIRS))
-    for block in torch.tensor(indices).split(1000):
-        pairs = [dataset[index] for index in block.tolist()]
-        for side, counts in (("source", source), ("target", target)):
-            counts += torch.cat([pair[side] for pair in pairs]).bincount(minlength=len(counts))
-    return source, target
+    """How often each token occurs in the sources, and in the targets: (languages, vocabulary)."""
+    source, target = task.source_dictionary, task.target_dictionary
+    of_source: dict[str, Tensor] = defaultdict(lambda: torch.zeros(len(source)))
+    of_target: dict[str, Tensor] = defaultdict(lambda: torch.zeros(len(target)))
+    for source_language, target_language, corpus in directions(dataset):
+        sides = {"source": of_source[source_language], "target": of_target[target_language]}
+        indices = torch.arange(0, len(corpus), math.ceil(len(corpus) / COUNTED_PAIRS))
+        for block in indices.split(1000):
+            pairs = [corpus[index] for index in block.tolist()]
+            for side, counts in sides.items():
+                counts += torch.cat([pair[side] for pair in pairs]).bincount(minlength=len(counts))
+    return without_tags(of_source, source, task), without_tags(of_target, target, task)
+
+
+def directions(dataset: Any) -> list[tuple[str, str, Any]]:
+    """Each corpus with its two languages. A multilingual task's keys read `main:de-en`."""
+    if not isinstance(dataset, SampledMultiDataset):
+        return [("source", "target", dataset)]
+    languages = [key.rpartition(":")[2].split("-") for key in dataset.keys]
+    named = zip(languages, dataset.datasets, strict=True)
+    return [(pair[0], pair[-1], corpus) for pair, corpus in named if len(corpus)]
+
+
+def without_tags(counts: dict[str, Tensor], dictionary: Dictionary, task: Any) -> Tensor:
+    """A task's languages can have any name, so their tags are not all known by their look."""
+    tags = [form.format(name) for name in getattr(task, "langs", ()) for form in ("[{}]", "__{}__")]
+    stacked = torch.stack(list(counts.values()))
+    stacked[:, [dictionary.index(tag) for tag in tags if tag in dictionary]] = 0
+    return stacked
 
 
 def updates_per_epoch(task: Any, dataset: Any, model: Any, cfg: Any) -> int:
-    batches = task.get_batch_iterator(
-        dataset,
-        max_tokens=cfg.max_tokens,
-        max_sentences=cfg.batch_size,
-        max_positions=utils.resolve_max_positions(
-            task.max_positions(), model.max_positions(), cfg.max_tokens
-        ),
-        ignore_invalid_inputs=True,
-        required_batch_size_multiple=cfg.required_batch_size_multiple,
-        num_shards=world_size(),
-        disable_iterator_cache=True,
+    # Not through the task's iterator: a multilingual one would resample the data.
+    limits = utils.resolve_max_positions(
+        task.max_positions(), model.max_positions(), cfg.max_tokens
     )
-    return math.ceil(len(batches) / cfg.update_freq[-1])
+    with data_utils.numpy_seed(cfg.seed):
+        indices, _ = dataset.filter_indices_by_size(dataset.ordered_indices(), limits)
+    batches = dataset.batch_by_size(
+        indices, cfg.max_tokens, cfg.batch_size, cfg.required_batch_size_multiple
+    )
+    return math.ceil(math.ceil(len(batches) / world_size()) / cfg.update_freq[-1])

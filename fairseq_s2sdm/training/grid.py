@@ -80,5 +80,4 @@ def decode(model: Any, previous: Tensor, encoded: Any) -> Tensor:
 
 
 def is_separable(decoder: Any) -> bool:
-    plain_softmax = getattr(decoder, "adaptive_softmax", None) is None
-    return plain_softmax and type(decoder).forward in SEPARABLE_FORWARDS
+    return type(decoder).forward in SEPARABLE_FORWARDS

@@ -11,6 +11,7 @@ from torch import Tensor
 from fairseq_s2sdm.augmenters.base import LearntAugmenter
 from fairseq_s2sdm.training.augmenter_optimiser import AugmenterOptimiser
 from fairseq_s2sdm.training.distributed import sum_over_ranks
+from fairseq_s2sdm.training.health import HealthWatch
 from fairseq_s2sdm.training.side import Draw, Side
 
 TALLIES = ("tokens", "edits", "editable", "cost", "costed_tokens")
@@ -31,6 +32,7 @@ class LearningSide(Side):
         samples: int,
         fidelity: str,
         *,
+        name: str,
         lr: float,
         multiplier: float,
         keeps_prior: bool,
@@ -41,13 +43,14 @@ class LearningSide(Side):
         self.multiplier = 0.0 if augmenter.meets_rate_exactly else multiplier  # λ, per token
         self.baseline: float | None = None  # the recent cost per token
         self.tally: Any = Counter()
+        self.health = HealthWatch(name, augmenter)
 
     def place(self, device: torch.device, token_counts: Tensor | None, max_length: int) -> None:
         super().place(device, token_counts, max_length)
         self.optimiser.load_state_dict(self.optimiser.state_dict())  # moves it to the device
         if self.prior is not None:
             self.prior.to(device).max_length = max_length
-            self.prior.token_counts.copy_(self.augmenter.token_counts)
+            self.prior.restrict_to(self.augmenter.token_counts)
 
     def pretrain(self, reference: Tensor) -> None:
         self.learn(self.augmenter.pretraining_loss(reference), reference.ne(self.augmenter.pad))
@@ -76,6 +79,10 @@ class LearningSide(Side):
         edits = draw.paraphrases.edits.sum()
         self.tally.update(edits=edits, editable=draw.editable, cost=net_cost, costed_tokens=tokens)
 
+    def abandon_update(self) -> None:
+        self.tally.clear()
+        self.optimiser.zero_grad()
+
     def end_update(self, matching: bool) -> None:
         like = self.augmenter.token_counts
         sums = torch.stack([torch.as_tensor(self.tally[name]).to(like) for name in TALLIES])
@@ -83,7 +90,10 @@ class LearningSide(Side):
         sum_over_ranks([sums])
         tokens, edits, editable, cost, costed_tokens = sums.tolist()
 
-        self.optimiser.update(self.lr * (SAMPLED_GRADIENT_LR if costed_tokens else 1), tokens)
+        lr = self.lr * (SAMPLED_GRADIENT_LR if costed_tokens else 1)
+        stepped = self.optimiser.update(lr, tokens)
+        if matching:
+            self.health.end_update(stepped)
         if costed_tokens and math.isfinite(latest := cost / costed_tokens):
             earlier = latest if self.baseline is None else self.baseline
             self.baseline = BASELINE_MEMORY * earlier + (1 - BASELINE_MEMORY) * latest

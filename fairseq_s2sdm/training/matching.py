@@ -98,6 +98,8 @@ class Matching:
 
     @torch.enable_grad()
     def teach_from_samples(self, outcome: Outcome) -> None:
+        for name, side in self.learning_sides.items():
+            side.health.observe(getattr(outcome, name))
         if isinstance(self.source, LearningSide):
             cost = self.regulariser_weight * outcome.source_penalty
             credit = estimator.source_credit(outcome.pair_scores, self.credit)

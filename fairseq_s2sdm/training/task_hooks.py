@@ -6,6 +6,9 @@ The hooks wrap three methods of the task object and change nothing that those me
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import torch
+from fairseq.optim.amp_optimizer import AMPOptimizer
+
 
 @dataclass
 class Progress:
@@ -23,6 +26,9 @@ class Observer(Protocol):
 
     def end_update(self, model: Any) -> None:
         """Called after each step of the model's optimiser."""
+
+    def abandon_update(self) -> None:
+        """Called when fairseq has thrown an update's gradients away, as it does on an overflow."""
 
 
 def observe(task: Any, observer: Observer) -> Progress:
@@ -42,17 +48,31 @@ def observe(task: Any, observer: Observer) -> Progress:
         update_num: int,
         ignore_grad: bool = False,
     ) -> Any:
+        if progress.batch and all(weight.grad is None for weight in model.parameters()):
+            observer.abandon_update()
+            progress.batch = 0
         progress.update, progress.dummy_batch = update_num, ignore_grad
-        result = train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
-        progress.batch += 1
-        return result
+        try:
+            return train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
+        finally:
+            progress.batch += 1
 
     def observed_optimizer_step(optimizer: Any, model: Any, update_num: int) -> None:
+        # Under --amp, fairseq calls this after an overflow too, and the step does nothing.
+        overflowed = isinstance(optimizer, AMPOptimizer) and not finite_gradients(model)
         optimizer_step(optimizer, model, update_num)
-        observer.end_update(model)
+        if overflowed:
+            observer.abandon_update()
+        else:
+            observer.end_update(model)
         progress.batch = 0
 
     task.begin_epoch = observed_begin_epoch
     task.train_step = observed_train_step
     task.optimizer_step = observed_optimizer_step
     return progress
+
+
+def finite_gradients(model: Any) -> bool:
+    gradients = [weight.grad for weight in model.parameters() if weight.grad is not None]
+    return bool(torch.stack([gradient.isfinite().all() for gradient in gradients]).all())

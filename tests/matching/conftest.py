@@ -1,0 +1,8 @@
+import pytest
+
+from tests import toy
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    return toy.write_folder(tmp_path_factory.mktemp("data"), toy.word_for_word(40))

@@ -1,0 +1,58 @@
+"""With nothing to paraphrase, the criterion is fairseq's label-smoothed cross-entropy."""
+
+import pytest
+import torch
+
+from fairseq_s2sdm.training import kernel
+from tests import toy
+
+SMOOTHED = "--label-smoothing 0.1 --dropout 0"
+NO_DROPOUT = {"lightconv": "--input-dropout 0 --weight-dropout 0"}
+
+
+def assert_stock(data, flags, arch="transformer", ours=toy.augmenters("none")):  # noqa: B008
+    results = []
+    for criterion in (toy.MLE, ours):
+        trainer, batches = toy.start_training(data, f"{criterion} {SMOOTHED} {flags}", arch)
+        padded = max(batches, key=lambda batch: batch["target"].eq(1).sum())
+        results.append(toy.loss_and_gradients(trainer, padded))
+    assert results[0]["gradients"]
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("arch", toy.ARCHITECTURES)
+def test_every_architecture(data, arch):
+    assert_stock(data, NO_DROPOUT.get(arch, ""), arch)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--sentence-avg",
+        "--ignore-prefix-size 1",
+        "--share-decoder-input-output-embed",
+        "--left-pad-source --left-pad-target",
+    ],
+)
+def test_stock_flags(data, flags):
+    assert_stock(data, flags)
+
+
+def test_the_size_of_a_chunk_changes_nothing(data, monkeypatch):
+    monkeypatch.setitem(kernel.CHUNK_LOGITS, "cpu", 1)
+    assert_stock(data, "--share-decoder-input-output-embed")
+
+
+@pytest.mark.parametrize("arch", toy.ARCHITECTURES)
+def test_a_grid_of_unedited_copies(data, arch):
+    grid = "--dm-source-samples 3 --dm-target-samples 2"
+    rates = "--dm-source-edit-rate 0 --dm-target-edit-rate 0"
+    assert_stock(data, NO_DROPOUT.get(arch, ""), arch, ours=f"{toy.DM} {grid} {rates}")
+
+
+def test_validation_scores_the_clean_pairs(data):
+    logs = []
+    for criterion in (toy.MLE, f"{toy.DM} --dm-augmenter-warmup 0"):
+        trainer, batches = toy.start_training(data, f"{criterion} --label-smoothing 0.1")
+        logs.append(trainer.valid_step(batches[0]))
+    assert logs[0]["loss"] == logs[1]["loss"] > 0

@@ -1,0 +1,123 @@
+"""Tiny corpora, and fairseq's trainer run on them inside the test's own process."""
+
+import random
+
+import torch
+from fairseq import checkpoint_utils, options, tasks
+from fairseq.data import Dictionary
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+from fairseq.logging import metrics
+from fairseq.trainer import Trainer
+from fairseq_cli import train as fairseq_train
+
+import fairseq_s2sdm  # noqa: F401
+
+TINY = "--encoder-embed-dim 16 --decoder-embed-dim 16"
+LAYERS = (
+    f"{TINY} --encoder-layers 1 --decoder-layers 1 --encoder-ffn-embed-dim 32 "
+    "--decoder-ffn-embed-dim 32 --encoder-attention-heads 2 --decoder-attention-heads 2"
+)
+ARCHITECTURES = {
+    "transformer": LAYERS,
+    "lstm": f"{TINY} --encoder-hidden-size 16 --decoder-hidden-size 16 --decoder-out-embed-dim 16",
+    "fconv": f"{TINY} --encoder-layers [(16,3)]*2 --decoder-layers [(16,3)]*2",
+    "lightconv": f"{LAYERS} --encoder-kernel-size-list [3] --decoder-kernel-size-list [3] "
+    "--encoder-conv-type lightweight --decoder-conv-type lightweight",
+    "attention_gru": f"{TINY} --encoder-hidden-size 16 --decoder-hidden-size 16",
+}
+MLE = "--criterion label_smoothed_cross_entropy"
+DM = "--criterion distribution_matching --dm-augmenter-width 8"
+
+
+def augmenters(source, target=None):
+    return f"{DM} --dm-source-augmenter {source} --dm-target-augmenter {target or source}"
+
+
+def dictionary_of(words):
+    dictionary = Dictionary()
+    for word in words:
+        dictionary.add_symbol(word)
+    return dictionary
+
+
+def write_folder(folder, pairs, source="de", target="en", words=None):
+    """A data folder in fairseq's raw format. `words` makes a joined dictionary of its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for language, lines in zip((source, target), zip(*pairs, strict=True), strict=True):
+        own_words = sorted({word for line in lines for word in line.split()})
+        dictionary_of(words or own_words).save(str(folder / f"dict.{language}.txt"))
+        for split, kept in (("train", lines), ("valid", lines[:12])):
+            text = "".join(f"{line}\n" for line in kept)
+            (folder / f"{split}.{source}-{target}.{language}").write_text(text)
+    return folder
+
+
+def word_for_word(count, source="de", target="en", words=12, seed=1):
+    """Pairs in which `de3` becomes `en3`, and the target has one word more."""
+    rng = random.Random(seed)
+    numbers = [[rng.randrange(words) for _ in range(rng.randint(2, 8))] for _ in range(count)]
+    return [
+        (" ".join(f"{source}{n}" for n in row), " ".join(f"{target}{n}" for n in [*row, words]))
+        for row in numbers
+    ]
+
+
+def command_line(data, flags, arch="transformer"):
+    shape = ARCHITECTURES.get(arch, LAYERS)
+    common = "--dataset-impl raw --optimizer adam --lr 0.01 --batch-size 8 --num-workers 0 --cpu"
+    return [str(data), "--arch", arch, *f"{shape} {common} --log-format json {flags}".split()]
+
+
+def configure(data, flags, arch="transformer"):
+    parser = options.get_training_parser()
+    arguments = options.parse_args_and_arch(parser, command_line(data, flags, arch))
+    return convert_namespace_to_omegaconf(arguments)
+
+
+def start_training(data, flags, arch="transformer"):
+    """A trainer just before its first update, and the batches of its first epoch."""
+    metrics.reset()
+    cfg = configure(data, flags, arch)
+    torch.manual_seed(cfg.common.seed)
+    task = tasks.setup_task(cfg.task)
+    trainer = Trainer(cfg, task, task.build_model(cfg.model), task.build_criterion(cfg.criterion))
+    batches = list(trainer.get_train_iterator(1).next_epoch_itr())
+    trainer.begin_epoch(1)
+    return trainer, batches
+
+
+def train(data, flags, folder, arch="transformer"):
+    """What `fairseq-train` does, without a new process. Returns the last checkpoint."""
+    for function in (checkpoint_utils.save_checkpoint, fairseq_train.should_stop_early):
+        vars(function).clear()  # fairseq keeps the best score on them
+    fairseq_train.main(configure(data, f"{flags} --save-dir {folder} --no-epoch-checkpoints", arch))
+    return torch.load(folder / "checkpoint_last.pt")
+
+
+def loss_and_gradients(trainer, batch):
+    trainer.zero_grad()
+    torch.manual_seed(0)
+    loss, size, log = trainer.task.train_step(
+        batch, trainer.model, trainer.criterion, trainer.optimizer, update_num=0
+    )
+    named = trainer.get_model().named_parameters()
+    gradients = {name: p.grad for name, p in named if p.grad is not None}
+    return {"loss": loss.detach(), "nll": log["nll_loss"], "size": size, "gradients": gradients}
+
+
+def learnt(state):
+    """All that a checkpoint has learnt, in a form that `assert_close` compares."""
+
+    def numbers(value):
+        if not isinstance(value, dict):
+            return value
+        return {key: numbers(each) for key, each in value.items() if not isinstance(each, str)}
+
+    # fairseq leaves these uninitialised, or fills them only on loading.
+    dead = ("_float_tensor", "_weight", "_bias")
+    model = {name: value for name, value in state["model"].items() if not name.endswith(dead)}
+    return {"model": model, "criterion": numbers(state["criterion"])}
+
+
+def assert_identical(first, second):
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
