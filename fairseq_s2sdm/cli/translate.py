@@ -13,7 +13,7 @@ from fairseq_s2sdm.cli.options import (
     positive_integer,
     text_options,
 )
-from fairseq_s2sdm.data.text import read_lines, read_stream, split_lines
+from fairseq_s2sdm.data.text import read_lines, stream_lines
 from fairseq_s2sdm.inference.translator import Translator
 
 LINES_AT_ONCE = 1000
@@ -34,11 +34,11 @@ def run(args: argparse.Namespace) -> None:
     translator = Translator(args.checkpoints, args.data, args.beam, options=text_options(args))
     if lines is None and sys.stdin.isatty():
         print("Type a sentence on each line. Ctrl-D ends.", file=sys.stderr)
-        for line in sys.stdin:
+        for line in stream_lines(sys.stdin.buffer, "standard input"):
             _write(translator.translate([line]))
         return
     if lines is None:
-        lines = split_lines(read_stream(sys.stdin.buffer, "standard input"))
+        lines = list(stream_lines(sys.stdin.buffer, "standard input"))
     # A bar would mix with translations that go to the same terminal.
     with tqdm(total=len(lines), unit=" lines", disable=sys.stdout.isatty() or None) as progress:
         for start in range(0, len(lines), LINES_AT_ONCE):

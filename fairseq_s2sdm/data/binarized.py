@@ -69,14 +69,3 @@ def load_sentences(prefix: Path, dictionary: Dictionary) -> Sequence[Tensor]:
     except (AssertionError, IndexError, TypeError, ValueError, struct.error):
         raise UserError(f"{prefix}.bin or {prefix.name}.idx is missing or damaged") from None
     return sentences
-
-
-def language_pairs(folder: Path) -> list[tuple[str, str]]:
-    """The directions that the names of the files show, as in train.de-en.de.idx."""
-    names = (path.name.split(".") for path in folder.iterdir())
-    pairs = {
-        (pair[0], pair[1])
-        for parts in names
-        if len(parts) >= 3 and len(pair := parts[1].split("-")) == 2 and parts[2] in pair
-    }
-    return sorted(pairs)

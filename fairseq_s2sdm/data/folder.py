@@ -10,15 +10,11 @@ from pathlib import Path
 from fairseq.data import Dictionary
 from torch import Tensor
 
-from fairseq_s2sdm.data.binarized import (
-    dictionary_path,
-    language_pairs,
-    load_dictionary,
-    load_sentences,
-)
-from fairseq_s2sdm.data.languages import folder_code
+from fairseq_s2sdm.data.binarized import dictionary_path, load_dictionary, load_sentences
+from fairseq_s2sdm.data.direction import choose_direction
 from fairseq_s2sdm.data.options import TextOptions, settings_seen_in
 from fairseq_s2sdm.data.pipeline import SUBWORD_FILES, TextPipeline
+from fairseq_s2sdm.data.references import require_scorable
 from fairseq_s2sdm.data.settings import FolderSettings
 from fairseq_s2sdm.data.text import read_lines
 from fairseq_s2sdm.errors import UserError
@@ -47,7 +43,7 @@ class DataFolder:
         recorded = FolderSettings.load(path)
         sides = {s.language: s for s in (recorded.source, recorded.target)} if recorded else {}
         dictionaries, pipelines = [], []
-        for language in _direction(path, recorded, options):
+        for language in choose_direction(path, recorded, options):
             dictionary = load_dictionary(path, language)
             vocabulary = frozenset(dictionary.symbols[dictionary.nspecial :])
             found = sides.get(language) or settings_seen_in(vocabulary, language)
@@ -95,10 +91,11 @@ class DataFolder:
 
     def references(self, split: str) -> list[str]:
         """Raw text in input order, fit for scoring: never subwords or unknown tokens."""
-        raw = Path(
-            self.options.references.get(split) or raw_path(self.path, split, self.target_lang)
-        )
-        if raw.is_file():
+        if given := self.options.references.get(split):
+            lines = self._aligned_lines(Path(given), split)
+            require_scorable(given, lines, self.target_pipeline)
+            return lines
+        if (raw := raw_path(self.path, split, self.target_lang)).is_file():
             return self._aligned_lines(raw, split)
         ids, unknown = self.target_ids(split), self.target_dictionary.unk()
         if spoilt := sum(unknown in ids[i] for i in range(len(ids))):
@@ -149,31 +146,10 @@ class DataFolder:
 
     def _aligned_lines(self, path: Path, split: str) -> list[str]:
         lines = read_lines(path)
-        if len(lines) != (size := self.size(split)):
+        if len(lines) < (size := self.size(split)) or any(lines[size:]):
             raise UserError(f"{path} has {len(lines):,} lines, but the {split} split has {size:,}")
-        return lines
+        return lines[:size]
 
 
 def _decode(ids: Sequence[Tensor], dictionary: Dictionary, pipeline: TextPipeline) -> list[str]:
     return [pipeline.decode(dictionary.string(ids[i])) for i in range(len(ids))]
-
-
-def _direction(
-    path: Path, recorded: FolderSettings | None, options: TextOptions
-) -> tuple[str, str]:
-    source, target = (c and folder_code(c) for c in (options.source_lang, options.target_lang))
-    if source and target:
-        return source, target
-    pairs = (
-        [(recorded.source.language, recorded.target.language)] if recorded else language_pairs(path)
-    )
-    if not pairs and any(path.glob("dict.*.txt")):
-        raise UserError(f"{path} holds dictionaries alone: add --source-lang and --target-lang")
-    if not pairs:
-        raise UserError(f"{path} holds no binarised data. Make it with `s2sdm prepare`.")
-    for candidates in (pairs, [(second, first) for first, second in pairs]):
-        fitting = [(s, t) for s, t in candidates if source in (None, s) and target in (None, t)]
-        if len(fitting) == 1:
-            return fitting[0]
-    names = ", ".join("-".join(pair) for pair in pairs)
-    raise UserError(f"{path} holds {names}: choose with --source-lang and --target-lang")

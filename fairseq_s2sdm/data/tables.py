@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 from fairseq_s2sdm.data.columns import Layout, find_layout
@@ -26,7 +26,7 @@ def read_table(
         raise UserError(f"{path}: {path.suffix} files are not read. Save it as CSV, TSV or XLSX.")
     if path.suffix.lower() in WORKBOOKS:
         return _read_workbook(path, languages, columns)
-    rows = _filled(delimited_rows(path))
+    rows = dropwhile(lambda row: len(row[1]) == 1, _filled(delimited_rows(path)))  # titles
     layout = find_layout(top := list(islice(rows, SAMPLE_ROWS)), languages, columns, str(path))
     return _pairs(_within_width(chain(top, rows), layout, path), layout, languages, str(path))
 

@@ -15,9 +15,9 @@ Pair = tuple[str, str]  # a source sentence and its target
 MAX_FILE_BYTES = 1_000_000_000  # after unzipping; a corpus is held in memory
 MAX_LINE_BYTES = 1_000_000
 MAX_LINES = 10_000_000
-# Control characters that are not white space, then the soft hyphen, the word joiner and the two
-# zero-width spaces. The joiners U+200C and U+200D stay: Persian and Sinhala spell with them.
-INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u00ad\u2060\u200b\ufeff]")
+# A terminal's colour codes, control characters that are not white space, the soft hyphen, the word
+# joiner and the zero-width spaces. U+200C and U+200D stay: Persian and Sinhala spell with them.
+INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u00ad\u2060\u200b\ufeff]")
 
 
 def normalize(line: str) -> str:

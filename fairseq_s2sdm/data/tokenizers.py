@@ -1,6 +1,6 @@
 """Splitting a line into words and joining them again."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import regex
 
@@ -17,6 +17,12 @@ QUOTES = {  # opening and closing marks, where they differ from the most common 
     **dict.fromkeys(("pl", "ro", "hu"), ("„«", "”»’")),
 }
 MOSES_ESCAPES = ("&apos;", "&quot;", "&amp;", "&lt;", "&gt;", "&#91;", "&#93;", "&#124;")
+
+
+def shows_moses(texts: Iterable[str]) -> bool:
+    """Whether stock Moses has left its marks in these lines or symbols."""
+    words = (word.lstrip("▁") for text in texts for word in text.split())
+    return any(word.startswith((*MOSES_ESCAPES, "@-@")) for word in words)
 
 
 class Spaces:

@@ -1,31 +1,32 @@
 """From a CHECKPOINT or a MODEL folder to its weights, dictionaries and text pipelines."""
 
 import dataclasses
+import io
 import logging
-import pickle
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from fairseq import checkpoint_utils
 from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_REGISTRY, BaseFairseqModel
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
 from fairseq_s2sdm.data.atomic import atomic_folder
 from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.data.options import TextOptions
-from fairseq_s2sdm.data.settings import FolderSettings
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.inference.training_data import find_data
+from fairseq_s2sdm.inference.checkpoint_file import (
+    MODEL_FILE,
+    load_state,
+    task_setting,
+    weights_file,
+)
+from fairseq_s2sdm.inference.training_data import find_data, require_own_dictionaries
 
 logger = logging.getLogger(__name__)
 
-MODEL_FILE = "model.pt"
 TRANSLATION_TASKS = ("translation", "s2sdm_translation")
 TASK_SETTINGS = ("left_pad_source", "max_source_positions", "max_target_positions")
-# Files that only initialise a model. They may be gone, and the weights replace them anyway.
-INITIALISERS = {"encoder_embed_path": None, "decoder_embed_path": None}
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,10 @@ class Checkpoint:
         state = load_state(file)
         task = state["cfg"].task
         if (name := task_setting(task, "_name")) not in TRANSLATION_TASKS:
-            raise UserError(f"{file} is for --task {name}, not {' or '.join(TRANSLATION_TASKS)}")
+            raise UserError(
+                f"{file} is for --task {name}, not {' or '.join(TRANSLATION_TASKS)}. "
+                "Decode it with fairseq-generate or fairseq-interactive."
+            )
         trained = task_setting(task, "source_lang"), task_setting(task, "target_lang")
         if not isinstance(data, DataFolder):
             options = options or TextOptions()
@@ -59,6 +63,7 @@ class Checkpoint:
             data = DataFolder.open(folder, options)
         if trained == (data.target_lang, data.source_lang):
             raise UserError(f"{file} translates {trained[0]} to {trained[1]}, not the other way")
+        require_own_dictionaries(file, state, data)
         return cls(file, state, data)
 
     def task(self) -> TranslationTask:
@@ -85,42 +90,6 @@ class Checkpoint:
         return model.eval()
 
 
-def weights_file(path: Path | str) -> Path:
-    """A checkpoint itself, or the one in a model folder."""
-    path = Path(path)
-    if path.is_dir():
-        FolderSettings.load(path)  # a newer format may keep its weights elsewhere
-        if not (path / MODEL_FILE).is_file():
-            raise UserError(f"{path} holds no {MODEL_FILE}. Name a model folder or a .pt file.")
-        return path / MODEL_FILE
-    if not path.is_file():
-        raise UserError(f"there is no checkpoint or model folder {path}")
-    return path
-
-
-def load_state(file: Path) -> dict[str, Any]:
-    """A checkpoint as fairseq loads it, less the optimiser's state."""
-    try:
-        state = checkpoint_utils.load_checkpoint_to_cpu(str(file), INITIALISERS)
-    except PermissionError:
-        raise
-    except pickle.UnpicklingError:
-        raise UserError(
-            f"{file} is not loaded: it is no checkpoint, or it holds objects that could run code"
-        ) from None
-    except Exception as error:  # a cut or foreign file fails anywhere in torch or fairseq
-        raise UserError(f"{file} is not a whole fairseq checkpoint ({error!r:.120})") from None
-    if state.get("cfg") is None or "model" not in state:
-        raise UserError(f"{file} is not a fairseq checkpoint: it lacks a model or its settings")
-    state.pop("last_optimizer_state", None)
-    return state
-
-
-def task_setting(task: Any, key: str) -> Any:
-    """A task's config is a Namespace or a DictConfig, and an old one lacks keys."""
-    return getattr(task, key) if key in task else None
-
-
 def export_model(checkpoint: Path | str, data: DataFolder, out: Path | str) -> None:
     """Writes the folder `out`, which can be moved and shared. It must not exist, or be empty."""
     opened = Checkpoint.open(checkpoint, data)
@@ -128,8 +97,10 @@ def export_model(checkpoint: Path | str, data: DataFolder, out: Path | str) -> N
     if data.source_pipeline.settings.subwords and not data.source_pipeline.subword_file:
         logger.warning(f"{out} lacks the subword model: translate needs it named by a flag")
     # Read again, because fairseq's loader turns the settings into objects that torch refuses.
-    state = torch.load(opened.path, map_location="cpu", weights_only=True)
+    state = torch.load(opened.path, map_location="cpu")
     state.pop("last_optimizer_state", None)
+    # Through memory, because torch reports a full disk as an error of its own internals.
+    torch.save(state, weights := io.BytesIO())
     with atomic_folder(Path(out)) as folder:
         data.save_text_processing(folder)
-        torch.save(state, folder / MODEL_FILE)
+        (folder / MODEL_FILE).write_bytes(weights.getbuffer())

@@ -1,13 +1,19 @@
 """Finding the folder that a checkpoint was trained on, since it holds no dictionaries itself."""
 
 from pathlib import Path
+from typing import Any
 
 from fairseq.utils import split_paths
 from omegaconf import DictConfig
 
+from fairseq_s2sdm.augmenters.storage import dictionary_hash, holds_augmenters
+from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.data.options import TextOptions
 from fairseq_s2sdm.data.settings import SETTINGS_FILE
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.inference.checkpoint_file import MODEL_FILE
+
+SIDES = ("source", "target")
 
 
 def find_data(file: Path, recorded: str | None, config: DictConfig, options: TextOptions) -> Path:
@@ -25,6 +31,25 @@ def find_data(file: Path, recorded: str | None, config: DictConfig, options: Tex
         f"{file} was trained on {recorded}, and its dictionaries are not there now. "
         "Name their folder with --data DIR."
     )
+
+
+def require_own_dictionaries(file: Path, state: dict[str, Any], data: DataFolder) -> None:
+    """Another dictionary of the same size would load, and give nonsense.
+
+    A model folder or our criterion's state shows it. A stock checkpoint records only the size.
+    """
+    hashes = {}
+    if holds_augmenters(criterion := state.get("criterion", {})):
+        hashes = {side: criterion[side]["dictionary"] for side in SIDES}
+    elif file.name == MODEL_FILE and (file.parent / SETTINGS_FILE).is_file():
+        own = DataFolder.open(file.parent)
+        hashes = {side: dictionary_hash(getattr(own, f"{side}_dictionary")) for side in SIDES}
+    for side, expected in hashes.items():
+        if dictionary_hash(getattr(data, f"{side}_dictionary")) != expected:
+            raise UserError(
+                f"{file} was trained with another {side} dictionary than the one in {data.path}. "
+                "Name the folder it was trained on with --data."
+            )
 
 
 def _working_folder(file: Path, save_dir: str) -> Path:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from fairseq.dataclass.configs import GenerationConfig
 from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.data.languages import WRITTEN_WITHOUT_SPACES
 from fairseq_s2sdm.data.options import TextOptions
+from fairseq_s2sdm.data.pipeline import TextPipeline
+from fairseq_s2sdm.data.tokenizers import shows_moses
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.long_lines import cut_to_fit
@@ -60,12 +63,20 @@ class Translator:
         """One translation a line, in order. An empty line gives an empty one."""
         if isinstance(lines, str):
             raise UserError("translate takes a list of lines: write translate([text])")
-        return self._translate([self.data.source_pipeline.encode(line).split() for line in lines])
+        return self._translate([self._source_pipeline.encode(line).split() for line in lines])
 
     def translate_split(self, split: str) -> list[str]:
         """Translates the data folder's binarised sources, which needs no subword model."""
         ids, dictionary = self.data.source_ids(split), self.data.source_dictionary
         return self._translate([dictionary.string(ids[i]).split() for i in range(len(ids))])
+
+    @cached_property
+    def _source_pipeline(self) -> TextPipeline:
+        pipeline = self.data.source_pipeline
+        symbols = [*pipeline.vocabulary, *self.data.target_pipeline.vocabulary]
+        if not pipeline.settings.tokenizer and shows_moses(symbols):
+            logger.warning("the model's data was tokenised: for raw text add --tokenizer moses")
+        return pipeline
 
     def _translate(self, lines: Sequence[list[str]]) -> list[str]:
         parts = [[line[part] for part in cut_to_fit(line, self._limit)] for line in lines]

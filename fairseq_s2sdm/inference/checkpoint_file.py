@@ -1,0 +1,54 @@
+"""Finding and loading the file of weights, with one line for whatever is wrong with it."""
+
+import pickle
+import re
+from pathlib import Path
+from typing import Any
+
+from fairseq import checkpoint_utils
+
+from fairseq_s2sdm.data.settings import FolderSettings
+from fairseq_s2sdm.errors import UserError
+
+MODEL_FILE = "model.pt"
+# Files that only initialise a model. They may be gone, and the weights replace them anyway.
+INITIALISERS = {"encoder_embed_path": None, "decoder_embed_path": None}
+
+
+def weights_file(path: Path | str) -> Path:
+    """A checkpoint itself, or the one in a model folder."""
+    path = Path(path)
+    if path.is_dir():
+        FolderSettings.load(path)  # a newer format may keep its weights elsewhere
+        if not (path / MODEL_FILE).is_file():
+            raise UserError(f"{path} holds no {MODEL_FILE}. Name a model folder or a .pt file.")
+        return path / MODEL_FILE
+    if not path.is_file():
+        raise UserError(f"there is no checkpoint or model folder {path}")
+    return path
+
+
+def load_state(file: Path) -> dict[str, Any]:
+    """A checkpoint as fairseq loads it, less the optimiser's state."""
+    try:
+        state = checkpoint_utils.load_checkpoint_to_cpu(str(file), INITIALISERS)
+    except (PermissionError, MemoryError):
+        raise
+    except pickle.UnpicklingError as error:
+        if named := re.search(r"GLOBAL (\S+)", str(error)):
+            raise UserError(
+                f"{file} is not loaded: it holds {named[1]}, which could run code"
+            ) from None
+        raise UserError(f"{file} is not a fairseq checkpoint, or not a whole one") from None
+    except Exception as error:  # a cut or foreign file fails anywhere in torch or fairseq
+        cause = f"{type(error).__name__}: {error}".splitlines()[0].partition(". ")[0]
+        raise UserError(f"{file} is not a whole fairseq checkpoint ({cause:.150})") from None
+    if state.get("cfg") is None or "model" not in state:
+        raise UserError(f"{file} is not a fairseq checkpoint: it lacks a model or its settings")
+    state.pop("last_optimizer_state", None)
+    return state
+
+
+def task_setting(task: Any, key: str) -> Any:
+    """A task's config is a Namespace or a DictConfig, and an old one lacks keys."""
+    return getattr(task, key) if key in task else None
