@@ -45,8 +45,7 @@ class ReinforceCriterion(RivalCriterion):
 
     def __init__(self, cfg: ReinforceConfig, task: Any) -> None:
         super().__init__(cfg, task)
-        self.eos: int = task.target_dictionary.eos()
-        self.reward: Reward = DeltaBleu(self.padding_idx, self.eos)
+        self.reward: Reward = DeltaBleu(self.padding_idx, task.target_dictionary.eos())
 
     def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
         lengths = batch.target.ne(batch.pad).sum(dim=1)
@@ -88,7 +87,7 @@ class ReinforceCriterion(RivalCriterion):
         """Σ length·(1 − reward) over the batch, with the policy gradient as its gradient."""
         count = self.cfg.reinforce_samples
         with self.randomness(given.device):
-            samples = sample_targets(model, batch, count, given, self.eos)
+            samples = sample_targets(model, batch, count, given)
         references = batch.target.repeat_interleave(count, dim=0)
         rewards = self.reward(samples.flatten(0, 1), references).view_as(samples)
         advantages = step_advantages(rewards) * lengths.view(-1, 1, 1) / count

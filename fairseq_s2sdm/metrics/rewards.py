@@ -25,9 +25,15 @@ class DeltaBleu:
     eos: int
 
     def __call__(self, hypotheses: Tensor, references: Tensor) -> Tensor:
-        scores = prefix_bleu(self.words(hypotheses), self.words(references), self.pad)
+        ends = last_tokens(references, self.pad).unsqueeze(1)
+        scores = prefix_bleu(self.words(hypotheses, ends), self.words(references, ends), self.pad)
         return F.pad(scores, (1, 0)).diff(dim=1)
 
-    def words(self, tokens: Tensor) -> Tensor:
+    def words(self, tokens: Tensor, ends: Tensor) -> Tensor:
         """The end of a sentence is no word, and would be a match for free."""
-        return tokens.masked_fill(tokens.eq(self.eos), self.pad)
+        return tokens.masked_fill(tokens.eq(self.eos) | tokens.eq(ends), self.pad)
+
+
+def last_tokens(references: Tensor, pad: int) -> Tensor:
+    """What ends each row, as (rows,): the end of sentence or, for mBART, a language tag."""
+    return references.gather(1, references.ne(pad).sum(dim=1, keepdim=True) - 1).squeeze(1)

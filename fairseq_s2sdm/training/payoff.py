@@ -19,8 +19,8 @@ class PayoffSampler:
 
     def __init__(self, dictionary: Dictionary, temperature: float, protected_prefix: int) -> None:
         self.temperature = temperature
-        # It offers a substitute for every token that may change, and `sample` takes m of them.
-        settings = AugmenterSettings("uniform", edit_rate=1.0, protected_prefix=protected_prefix)
+        # It knows which tokens may change, and into what. Its rate is not used.
+        settings = AugmenterSettings("uniform", edit_rate=0.0, protected_prefix=protected_prefix)
         self.substitutes = UniformAugmenter(dictionary, settings)
 
     def sample(self, reference: Tensor, count: int) -> Tensor:
@@ -30,7 +30,7 @@ class PayoffSampler:
         logits = (-distances / self.temperature).where(distances <= editable.sum(dim=2), -math.inf)
         edits = torch.multinomial(logits.softmax(dim=1), count, replacement=True)
 
-        substituted = self.substitutes.sample(reference, count).tokens
-        lots = torch.rand(substituted.shape, device=reference.device).masked_fill(~editable, 2)
+        copies = reference.unsqueeze(1).repeat(1, count, 1)
+        lots = torch.rand(copies.shape, device=reference.device).masked_fill(~editable, 2)
         chosen = lots.argsort(dim=2).argsort(dim=2) < edits.unsqueeze(2)
-        return substituted.where(chosen, reference.unsqueeze(1))
+        return self.substitutes.substitute(reference, copies, chosen)

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from fairseq_s2sdm.augmenters.base import draw_tokens
+from fairseq_s2sdm.metrics.rewards import last_tokens
 from fairseq_s2sdm.training.batch import Batch
 from fairseq_s2sdm.training.grid import decode_grid, encode
 from fairseq_s2sdm.training.kernel import Chunk, chunked_loss
@@ -38,10 +39,11 @@ def without_dropout(model: nn.Module) -> Iterator[None]:
 
 
 @torch.no_grad()
-def sample_targets(model: Any, batch: Batch, count: int, given: Tensor, eos: int) -> Tensor:
+def sample_targets(model: Any, batch: Batch, count: int, given: Tensor) -> Tensor:
     """As (batch, count, time). Each starts with the `given` (batch,) tokens of its reference."""
     limits = LENGTH_RATIO * batch.target.ne(batch.pad).sum(dim=1) + LENGTH_MARGIN
     limits = limits.long().clamp_max(int(model.max_decoder_positions()))
+    ends = last_tokens(batch.target, batch.pad)
     example = torch.arange(len(given), device=given.device).repeat_interleave(count)
     encoded, places = encode(model, batch, batch.source)
     encoded = model.encoder.reorder_encoder_out(encoded, places[example])
@@ -56,7 +58,7 @@ def sample_targets(model: Any, batch: Batch, count: int, given: Tensor, eos: int
             token = batch.target[example, step].where(step < given[example], token)
         samples[rows, step] = token.where(running, batch.pad)
         history = torch.cat([history, token.unsqueeze(1)], dim=1)
-        running &= token.ne(eos) & (step + 1 < limits[example])
+        running &= token.ne(ends[example]) & (step + 1 < limits[example])
         left = running.nonzero().squeeze(1)
         if len(left) == 0:
             break

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 
 import pytest
@@ -67,6 +68,18 @@ def test_step_rewards_add_up_to_sacrebleu_at_every_prefix():
     assert rewards.cumsum(dim=0).tolist() == pytest.approx(expected, abs=1e-6)
 
 
+def test_a_closing_language_tag_ends_a_sample_and_earns_nothing():
+    tag = 9
+    model, criterion = build("reinforce", words=6)
+    batch = Batch.from_sample(collate(criterion, [([4], [5, 6])]), criterion.task)
+    batch = dataclasses.replace(batch, target=torch.tensor([[5, 6, EOS, tag]]))
+    samples = policy.sample_targets(model.eval(), batch, 64, torch.tensor([0]))[0]
+    last, next_is_padding = samples[:, :-1], samples[:, 1:].eq(PAD)
+    assert set(last[last.ne(PAD) & next_is_padding].tolist()) == {tag}
+    reward = criterion.reward(torch.tensor([[5, 7, EOS, tag]]), batch.target)
+    assert reward.sum().item() == pytest.approx(bleu([5, 7], [5, 6]))
+
+
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_the_expected_policy_gradient_is_exact(arch):
     """Every pair of samples, weighted by its probability."""
@@ -113,7 +126,7 @@ def test_sampling_step_by_step_follows_the_full_forward(arch, monkeypatch):
     sample = random_batch(criterion)
     batch, given = Batch.from_sample(sample, criterion.task), torch.tensor([2, 0, 4, 1])
     with policy.without_dropout(model):
-        samples = policy.sample_targets(model, batch, 2, given, EOS).flatten(0, 1)
+        samples = policy.sample_targets(model, batch, 2, given).flatten(0, 1)
         best = policy_of(model, sample, samples).argmax(dim=2)
     for row, ids in enumerate(samples):
         ids, start = ids[ids.ne(PAD)], given[row // 2]
