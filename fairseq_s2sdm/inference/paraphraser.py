@@ -13,16 +13,17 @@ from fairseq.data.data_utils import batch_by_size, collate_tokens
 from fairseq_s2sdm.augmenters.storage import restore_augmenter
 from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.data.options import TextOptions
+from fairseq_s2sdm.data.tokenizers import shows_moses
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.long_lines import cut_to_fit
+from fairseq_s2sdm.inference.translator import MAX_PART_SUBWORDS
 from fairseq_s2sdm.training.distributed import private_randomness
 
 logger = logging.getLogger(__name__)
 
 SIDES = ("source", "target")
 MAX_PARAPHRASES = 100
-MAX_PART_SUBWORDS = 250  # `prepare` trains on nothing longer
 SAMPLED_SUBWORDS_PER_BATCH = 10_000
 
 
@@ -30,6 +31,11 @@ SAMPLED_SUBWORDS_PER_BATCH = 10_000
 class Paraphrase:
     text: str
     log_prob: float  # of its subwords under the augmenter, in nats
+
+
+def check_count(n: int) -> None:
+    if not 1 <= n <= MAX_PARAPHRASES:
+        raise UserError(f"-n {n} is outside 1 to {MAX_PARAPHRASES}")
 
 
 class Paraphraser:
@@ -60,13 +66,14 @@ class Paraphraser:
         settings = self._augmenter.settings
         if settings.kind == "none" or settings.edit_rate == 0:
             logger.warning(f"{checkpoint.path} has its {side} augmenter off, so it changes nothing")
+        if not self._pipeline.settings.tokenizer and shows_moses(self._pipeline.vocabulary):
+            logger.warning("the model's data was tokenised: for raw text add --tokenizer moses")
 
     def paraphrase(self, lines: Iterable[str], n: int = 1) -> list[list[Paraphrase]]:
         """`n` independent samples for each line. They may repeat, or equal the line."""
         if isinstance(lines, str):
             raise UserError("paraphrase takes a list of lines: write paraphrase([text])")
-        if not 1 <= n <= MAX_PARAPHRASES:
-            raise UserError(f"-n {n} is outside 1 to {MAX_PARAPHRASES}")
+        check_count(n)
         encoded = [self._pipeline.encode(line).split() for line in lines]
         parts = [[line[part] for part in cut_to_fit(line, MAX_PART_SUBWORDS)] for line in encoded]
         self._calls += 1
@@ -81,7 +88,8 @@ class Paraphraser:
 
     def _sample(self, sentences: Sequence[list[str]], n: int) -> list[list[Paraphrase]]:
         """Paraphrases whose text is still subwords."""
-        ids = [torch.tensor([*map(self._index, s), self._dictionary.eos()]) for s in sentences]
+        index, eos = self._dictionary.index, self._dictionary.eos()
+        ids = [torch.tensor([*map(index, sentence), eos]) for sentence in sentences]
         lengths = np.array([len(row) for row in ids], dtype=np.int64)
         budget = max(SAMPLED_SUBWORDS_PER_BATCH // n, MAX_PART_SUBWORDS + 1)
         found: list[list[Paraphrase]] = [[] for _ in sentences]
@@ -96,15 +104,10 @@ class Paraphraser:
                 found[row] = list(map(Paraphrase, texts, scores))
         return found
 
-    def _index(self, subword: str) -> int:
-        """Text that spells a special symbol is an unknown word, not an instruction."""
-        index = self._dictionary.index(subword)
-        return index if index >= self._dictionary.nspecial else self._dictionary.unk()
-
     def _spell(self, tokens: list[int], original: list[str]) -> str:
         """Augmenters copy unknown tokens in order, so each gets its own text back."""
         dictionary = self._dictionary
-        unknown = (subword for subword in original if self._index(subword) == dictionary.unk())
+        unknown = (word for word in original if dictionary.index(word) == dictionary.unk())
         return " ".join(
             next(unknown, "") if token == dictionary.unk() else dictionary[token]
             for token in tokens
