@@ -20,6 +20,7 @@ from fairseq_s2sdm.experiments.planning.run_names import RunNamer
 from fairseq_s2sdm.experiments.running.devices import job_environments
 from fairseq_s2sdm.experiments.running.scheduler import finish_runs
 from fairseq_s2sdm.experiments.runs import Run
+from fairseq_s2sdm.experiments.scoring.cautions import chosen_before_matching
 from fairseq_s2sdm.inference.checkpoints import export_model
 
 logger = logging.getLogger(__name__)
@@ -58,7 +59,7 @@ def plan_run(data: DataFolder, out: Path, given: Flags) -> Run:
     if not {"--max-update", "--max-epoch"} & set(given):
         updates *= BUDGETS_AT_MOST
         flags["--max-update"] = str(updates)
-    seed = check_with_fairseq(flags, "this run").seed
+    seed = check_with_fairseq(flags, data, "this run").seed
     name = RunNamer(data.fingerprint()).name("train", flags)
     folder = out.resolve().with_name(f"{out.resolve().name}.training") / name
     splits = ("test",) if _can_score_test(data) else ()
@@ -79,12 +80,16 @@ def _can_score_test(data: DataFolder) -> bool:
 
 
 def _account(run: Run, data: DataFolder) -> str:
-    summary = read_json(run.summary_file)
+    summary, history = read_json(run.summary_file), read_json(run.history_file)
     chosen = f"Kept the checkpoint of update {summary['chosen_update']:,} of {summary['updates']:,}"
-    for record in read_json(run.history_file)["valid"]:
+    for record in history["valid"]:
         if record["updates"] == summary["chosen_update"] and "bleu" in record:
             chosen += f", with a greedy validation BLEU of {record['bleu']:.2f}"
     lines = [f"{chosen}."]
+    if chosen_before_matching(run.flags, history, summary["chosen_update"]):
+        lines.append(
+            "That is from before matching began, so the model is one of maximum likelihood."
+        )
     if run.splits:
         translations = read_lines(run.translations_file("test"))
         for metric in (bleu_metric(data), chrf_metric(data)):

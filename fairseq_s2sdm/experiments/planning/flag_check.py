@@ -5,13 +5,16 @@ import re
 from typing import NoReturn
 
 from fairseq import options, utils
+from fairseq.criterions import CRITERION_REGISTRY
+from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
-from fairseq_s2sdm.criterions.matching_config import check_config
+from fairseq_s2sdm.criterions.base import TrainingCriterion
+from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.flags import Flags, as_words
 
 
-def check_with_fairseq(flags: Flags, owner: str) -> argparse.Namespace:
+def check_with_fairseq(flags: Flags, data: DataFolder, owner: str) -> argparse.Namespace:
     def fail(message: str) -> NoReturn:
         # The list of choices runs to hundreds of names.
         message = re.sub(r" \(choose from .{300,}", "", message)
@@ -21,8 +24,10 @@ def check_with_fairseq(flags: Flags, owner: str) -> argparse.Namespace:
     parser = options.get_training_parser()
     parser.error = fail
     parsed = options.parse_args_and_arch(parser, ["DATA", *as_words(flags)])
-    if parsed.criterion == "distribution_matching":
-        check_config(parsed)
+    if issubclass(CRITERION_REGISTRY[parsed.criterion], TrainingCriterion):
+        # Our criteria check their settings as they are built.
+        task = TranslationTask(TranslationConfig(), data.source_dictionary, data.target_dictionary)
+        task.build_criterion(parsed)
     return parsed
 
 

@@ -67,7 +67,7 @@ def plan_comparison(
     if any(len(method.grid) > 1 for method in methods):
         data.references("valid")
     for method in methods:
-        _check_method(method, recipe)
+        _check_method(method, recipe, data)
 
     namer, runs = RunNamer(data.fingerprint()), []
     # Seed by seed, so that a comparison cut short has something of every method.
@@ -93,13 +93,14 @@ def _starting_flags(checkpoint: Path, data: DataFolder, given: Flags) -> Flags:
     return flags
 
 
-def _check_method(method: Method, recipe: Recipe) -> None:
+def _check_method(method: Method, recipe: Recipe, data: DataFolder) -> None:
     unseen = {pair for settings in method.grid for pair in settings.items()}
     for index, settings in enumerate(method.grid):
         refuse(settings, RESERVED | SET_BY_COMPARE | SAME_FOR_ALL, f"for {method.name} alone")
         # Parsing is slow, and a large grid only repeats its values.
         if index == 0 or unseen & set(settings.items()):
-            parsed = check_with_fairseq(flags_of(recipe, method.flags | settings), method.name)
+            flags = flags_of(recipe, method.flags | settings)
+            parsed = check_with_fairseq(flags, data, method.name)
             for flag, value in settings.items():
                 if value == OFF and getattr(parsed, flag[2:].replace("-", "_"), None):
                     raise UserError(f"{method.name}: false cannot turn off {flag}, on by default")

@@ -17,6 +17,8 @@ from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod
 # Okabe and Ito's palette, which colour-blind readers can tell apart. The baseline is grey.
 COLOURS = ("#555555", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#882255")
 MARKERS = "os^Dv"
+CHARACTERS_PER_INCH = 14
+LEGEND_MARK = 7  # the width in characters of a line's sample
 STYLE = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -34,7 +36,6 @@ class Line:
     method_index: int
     x: Sequence[float] | Sequence[str]
     y: Sequence[float]
-    dashed: bool = False
 
 
 def colour(method_index: int) -> str:
@@ -57,12 +58,19 @@ def curves(
     return lines
 
 
-def chart(lines: Iterable[Line], x_label: str, y_label: str, *, floor: float | None = None) -> str:
+def chart(
+    lines: Iterable[Line],
+    x_label: str,
+    y_label: str,
+    *,
+    floor: float | None = None,
+    narrow: bool = False,
+) -> str:
     """A data URI, or an empty string if there is nothing to draw."""
     if not (lines := list(lines)):
         return ""
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(5.4, 3.3), layout="constrained")
+        figure = Figure(figsize=(inches := 3.6 if narrow else 5.4, 3.3), layout="constrained")
         axes = figure.subplots()
         for line in lines:
             _draw(axes, line)
@@ -70,7 +78,9 @@ def chart(lines: Iterable[Line], x_label: str, y_label: str, *, floor: float | N
         if floor is not None:
             top = max(max(line.y) for line in lines)
             axes.set_ylim(floor, floor + 1.15 * (top - floor) if top > floor else None)
-        figure.legend(loc="outside upper center", ncols=min(4, len(lines)), columnspacing=1)
+        entry = max(len(line.label) for line in lines) + LEGEND_MARK
+        columns = int(inches * CHARACTERS_PER_INCH / entry)
+        figure.legend(loc="outside upper center", ncols=max(1, columns), columnspacing=1)
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
@@ -81,7 +91,7 @@ def _draw(axes: Axes, line: Line) -> None:
         line.y,
         label=line.label,
         color=colour(line.method_index),
-        linestyle="--" if line.dashed else "-",
+        linestyle="-" if line.method_index < len(COLOURS) else "--",
         linewidth=1.4,
         marker=MARKERS[line.method_index % len(MARKERS)] if len(line.y) <= 20 else None,
         markersize=3,

@@ -15,6 +15,11 @@ from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod, Scorer
 from fairseq_s2sdm.experiments.scoring.table import table_rows
 
 LONGEST_IN_SECONDS = 300
+AUGMENTER_FIGURES = {
+    "source_edit_rate": "Source edit rate",
+    "target_edit_rate": "Target edit rate",
+    "ess": "Effective sample size",
+}
 
 
 def render_report(results: Json, methods: Sequence[ScoredMethod], scorer: Scorer) -> str:
@@ -38,19 +43,17 @@ def render_report(results: Json, methods: Sequence[ScoredMethod], scorer: Scorer
 
 
 def _charts(methods: Sequence[ScoredMethod], scorer: Scorer) -> dict[str, str]:
-    edit_rates = [
-        dataclasses.replace(line, label=f"{line.label} {side}", dashed=side == "target")
-        for side in ("source", "target")
-        for line in curves(methods, "train", f"{side}_edit_rate")
-    ]
+    augmenter_charts = {
+        key: chart(curves(methods, "train", key), "Updates", label, floor=0, narrow=True)
+        for key, label in AUGMENTER_FIGURES.items()
+    }
     by_length = bleu_by_length(methods, scorer.bleu)
     return {
         "updates": chart(curves(methods, "valid", "bleu"), "Updates", "Validation BLEU"),
         "time": _against_time(curves(methods, "valid", "bleu", x="seconds")),
         "loss": chart(curves(methods, "valid", "nll_loss"), "Updates", "Validation NLL (bits)"),
         "length": chart(by_length, "Tokens in the reference (sentences)", "Test BLEU"),
-        "edit_rate": chart(edit_rates, "Updates", "Edit rate", floor=0),
-        "ess": chart(curves(methods, "train", "ess"), "Updates", "Effective sample size", floor=0),
+        **augmenter_charts,
     }
 
 

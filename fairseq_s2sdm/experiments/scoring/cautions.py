@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from fairseq_s2sdm.experiments.flags import Flags
 from fairseq_s2sdm.experiments.planning.plan import Plan
+from fairseq_s2sdm.experiments.running.history import Record
 from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod, ScoredRun
 
 USELESS_BLEU = 5
@@ -17,8 +19,7 @@ def cautions(plan: Plan, methods: Sequence[ScoredMethod]) -> Iterator[str]:
         return
     if any(len(method.runs) == 1 for method in methods):
         yield (
-            "One seed a method says nothing of the luck of training, which can move BLEU by a"
-            " point on a small corpus. Use --seeds 3 or more."
+            "A single seed cannot tell a better method from a luckier run. Use --seeds 3 or more."
         )
     if all(run.test["bleu"] < USELESS_BLEU for method in methods for run in method.runs):
         yield (
@@ -29,9 +30,9 @@ def cautions(plan: Plan, methods: Sequence[ScoredMethod]) -> Iterator[str]:
         yield f"The test set has only {size} sentences, so only a large gap can show."
     if names := [method.name for method in methods if any(map(_before_matching, method.runs))]:
         yield (
-            f"The checkpoint chosen for {', '.join(names)} is from before matching began, so its"
-            " score is that of maximum likelihood. Raise --max-update, or lower"
-            " --dm-augmenter-warmup."
+            f"For {', '.join(names)}, validation chose a checkpoint from before matching began in"
+            " at least one run, so that score is one of maximum likelihood. Either matching did"
+            " not help there, or it had too few updates."
         )
     if names := [method.name for method in methods if all(map(_still_rising, method.runs))]:
         yield (
@@ -45,14 +46,17 @@ def cautions(plan: Plan, methods: Sequence[ScoredMethod]) -> Iterator[str]:
         )
 
 
-def _before_matching(scored: ScoredRun) -> bool:
-    flags = scored.run.flags
+def chosen_before_matching(flags: Flags, history: dict[str, list[Record]], update: int) -> bool:
     if flags["--criterion"] != "distribution_matching":
         return False
     # A record covers the updates since the one before it.
-    warm_up = [record["updates"] for record in scored.history["train"] if "ess" not in record]
-    never_matched = len(warm_up) == len(scored.history["train"])
-    return bool(warm_up) and (never_matched or scored.chosen_update <= max(warm_up))
+    warm_up = [record["updates"] for record in history["train"] if "ess" not in record]
+    never_matched = len(warm_up) == len(history["train"])
+    return bool(warm_up) and (never_matched or update <= max(warm_up))
+
+
+def _before_matching(scored: ScoredRun) -> bool:
+    return chosen_before_matching(scored.run.flags, scored.history, scored.chosen_update)
 
 
 def _still_rising(scored: ScoredRun) -> bool:

@@ -1,0 +1,112 @@
+"""`s2sdm compare` from end to end. real_comparison.py says what it was put through."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import sacrebleu
+import torch
+
+from fairseq_s2sdm import Translator
+from fairseq_s2sdm.cli.main import main
+from tests.experiments.real_comparison import UNSEEN, UPDATES, arguments
+
+
+def lines_of(path):
+    return path.read_text(encoding="utf-8").splitlines()
+
+
+@pytest.fixture
+def seen(compared):
+    return json.loads((compared / "seen.json").read_text())
+
+
+@pytest.fixture
+def runs(compared):
+    results = json.loads((compared / "out" / "results.json").read_text(encoding="utf-8"))
+    assert [run["method"] for run in results["runs"]] == ["mle", "dm"]
+    return results["runs"]
+
+
+def test_scores_are_sacrebleus_on_the_raw_references(compared, plain, runs, seen):
+    references = [lines_of(plain / "test.en")]
+    for run in runs:
+        translations = lines_of(compared / "out" / run["translations"])
+        bleu = sacrebleu.corpus_bleu(translations, references).score
+        chrf = sacrebleu.corpus_chrf(translations, references).score
+        assert run["test"] == pytest.approx({"bleu": bleu, "chrf": chrf})
+        assert f"{bleu:.2f}" in seen["stdout"]
+        assert bleu > 50  # 40 updates from scratch, or lines out of order, give under 35
+
+
+def test_a_runs_checkpoint_translates_raw_text_as_the_comparison_did(compared, plain, runs):
+    translator = Translator(compared / "out" / runs[1]["checkpoint"])
+    expected = lines_of(compared / "out" / runs[1]["translations"])
+    assert translator.translate(lines_of(plain / "test.de")) == expected
+
+
+def test_validation_bleu_is_on_raw_text_without_unknown_tokens(compared, plain, runs, seen):
+    pairs = zip(lines_of(plain / "valid.de"), lines_of(plain / "valid.en"), strict=True)
+    sources, references = zip(*(pair for pair in pairs if UNSEEN not in pair[1]), strict=True)
+    greedy = Translator(compared / "out" / runs[0]["checkpoint"], beam=1).translate(sources)
+    history = json.loads((compared / "out" / runs[0]["folder"] / "history.json").read_text())
+    best = max(record["bleu"] for record in history["valid"])
+    assert best == pytest.approx(sacrebleu.corpus_bleu(greedy, [references]).score, abs=0.01)
+    assert "1 of 100 validation references hold unknown tokens" in seen["stderr"]
+
+
+def test_methods_differ_in_their_own_flags_alone(compared, runs):
+    for run in runs:
+        state = torch.load(compared / "out" / run["folder"] / "checkpoints" / "checkpoint_last.pt")
+        assert run["updates"] == state["optimizer_history"][-1]["num_updates"] == UPDATES
+        assert state["model"]["encoder.layers.0.fc1.weight"].shape == (64, 48)
+    mle, dm = (shlex.split(run["commands"][0]) for run in runs)
+    own = {word for word in set(mle) ^ set(dm) if "/runs/" not in word}
+    assert own == {"label_smoothed_cross_entropy", "distribution_matching", "--dm-augmenter-warmup"}
+
+
+def test_training_dies_with_its_parent(seen):
+    assert seen["killed_at"] < UPDATES
+
+
+def test_it_resumes_past_a_truncated_checkpoint(compared, runs, seen):
+    folder = compared / "out" / runs[1]["folder"]
+    assert "dm (seed 1): resuming from update" in seen["stderr"]
+    assert (folder / "train.log").read_text().count("loading pretrained model") == 1
+    history = json.loads((folder / "history.json").read_text())
+    assert [record["updates"] for record in history["valid"]] == [10, 20, 30, 40]
+    assert [record["updates"] for record in history["train"]] == list(range(1, UPDATES + 1))
+
+
+def test_a_run_done_by_index_is_done_alone_and_never_again(seen):
+    files = seen["after_index"]
+    assert any(file.endswith("test.translations.txt") for file in files)
+    assert all("/runs/mle-seed1-" in file for file in files)
+    assert {file: Path(file).stat().st_mtime_ns for file in files} == files
+
+
+def test_a_failed_run_is_reported_with_its_cause(seen):
+    assert seen["status"] == 1
+    assert "1 of 3 runs failed" in seen["stderr"]
+    assert "dim 8 (seed 1): Exception: Cannot load model parameters" in seen["stderr"]
+    assert "Traceback" not in seen["stderr"]
+
+
+def test_a_moved_comparison_lists_its_runs_as_they_were(compared, plain, tmp_path, capsys):
+    moved = shutil.copytree(compared / "out", tmp_path / "moved", symlinks=True)
+    main(arguments(plain, compared, "--list", out=moved))
+    assert [line.split()[:3] for line in capsys.readouterr().out.splitlines()] == [
+        ["1", "finished", "mle"],
+        ["2", "finished", "dm"],
+        ["3", "failed", "broken"],
+    ]
+
+
+def test_from_refuses_dictionaries_of_the_same_size_in_another_order(compared, plain, tmp_path):
+    other = shutil.copytree(plain, tmp_path / "other")
+    dictionary = other / "bin" / "dict.de.txt"
+    dictionary.write_text("\n".join(reversed(lines_of(dictionary))) + "\n", encoding="utf-8")
+    with pytest.raises(SystemExit, match="trained with other dictionaries"):
+        main(arguments(other, compared, "--list", out=tmp_path / "out"))

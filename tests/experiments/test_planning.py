@@ -1,0 +1,96 @@
+"""What a comparison would run, and what it refuses. Nothing is trained here."""
+
+import shutil
+
+import pytest
+import torch
+
+from fairseq_s2sdm.cli.main import main
+from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.experiments.flags import flags_in
+from fairseq_s2sdm.experiments.planning.method_file import read_method_file
+from fairseq_s2sdm.experiments.planning.methods import METHODS, select_methods
+from fairseq_s2sdm.experiments.planning.plan import plan_comparison
+from fairseq_s2sdm.experiments.running.devices import job_environments
+
+
+def plan(data, out, names="mle", flags="", defined=()):
+    methods = select_methods(names.split(","), defined)
+    return plan_comparison(DataFolder.open(data), out, methods, seeds=1, given=flags_in(flags))
+
+
+def folder(*args, **kwargs):
+    return plan(*args, **kwargs).runs[0].folder
+
+
+def test_fairseq_accepts_every_method_and_all_get_one_budget(prepared, tmp_path):
+    runs = plan(prepared, tmp_path, ",".join(METHODS), "--max-update 200 --rdrop-alpha 2").runs
+    assert [run.method for run in runs] == list(METHODS)
+    assert {run.flags["--max-update"] for run in runs} == {"200"}
+    assert [run.method for run in runs if "--rdrop-alpha" in run.flags] == ["rdrop"]
+    warm_ups = {run.method: run.flags.get("--dm-augmenter-warmup") for run in runs}
+    assert warm_ups == dict.fromkeys(METHODS) | {"dm": "50", "dm-paper": "50"}
+
+
+def test_a_run_is_reused_only_with_the_same_data_and_settings(prepared, tmp_path):
+    copy = shutil.copytree(prepared, tmp_path / "copy")
+    original = folder(prepared, tmp_path)
+    assert folder(copy, tmp_path) == original
+    assert folder(copy, tmp_path, flags="--dropout 0.2") != original
+    for file in copy.glob("valid.de-en.*"):
+        shutil.copyfile(copy / file.name.replace("valid", "test"), file)
+    assert folder(copy, tmp_path) != original
+
+
+def test_false_takes_a_shared_switch_away(prepared, tmp_path):
+    (file := tmp_path / "m.yaml").write_text(
+        "methods: {mle: {share-all-embeddings: [true, false]}}"
+    )
+    runs = plan(prepared, tmp_path, defined=read_method_file(file)).runs
+    assert ["--share-all-embeddings" in run.train_command() for run in runs] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--methods mle,dn", "no method is named 'dn'"),
+        ("--run 7", "numbered 1 to 6"),
+        ("--collect", "has no run with these data"),
+        ("--from missing.pt", "there is no checkpoint"),
+        ("--seeds 5000", "the limit is 2,000"),
+        ("-- --dropuot 0.1", "unrecognized arguments: --dropuot"),
+        ("-- --patience 3", "different numbers of updates"),
+        ("-- --save-dir elsewhere", "its own folder"),
+        ("-- --max-update 0", "--max-update must be a whole number"),
+        ("-- --rdrop-alpha 2", "no chosen method uses"),
+        ("-- --dm-source-edit-rate 2", "--dm-source-edit-rate 2.0 cannot work"),
+        ("--methods raml -- --raml-samples 0", "--raml-samples 0 cannot work"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_written(prepared, tmp_path, words, message):
+    with pytest.raises(SystemExit, match=message):
+        main(["compare", str(prepared), f"--out={tmp_path}/out", *words.split()])
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_one_method_cannot_have_a_larger_budget(prepared, tmp_path):
+    (file := tmp_path / "m.yaml").write_text("methods: {dm: {max-update: 9000}}")
+    with pytest.raises(SystemExit, match="--max-update cannot be set for dm alone"):
+        plan(prepared, tmp_path, defined=read_method_file(file))
+
+
+def test_references_with_unknown_tokens_are_refused(plain, tmp_path):
+    with pytest.raises(SystemExit, match="--references test=FILE"):
+        plan(plain / "bin", tmp_path)
+
+
+def test_jobs_share_the_visible_gpus(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+
+    def devices(jobs, cpu=False):
+        return [job["CUDA_VISIBLE_DEVICES"] for job in job_environments(6, jobs, cpu=cpu)]
+
+    assert devices(None) == ["3", "5"]
+    assert devices(3) == ["3", "5", "3"]
+    assert devices(2, cpu=True) == ["", ""]
