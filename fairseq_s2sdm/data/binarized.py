@@ -1,7 +1,6 @@
 """fairseq's dictionaries and binarised files."""
 
 import io
-import struct
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,6 +13,8 @@ from torch import Tensor
 
 from fairseq_s2sdm.data.text import file_lines
 from fairseq_s2sdm.errors import UserError
+
+INDEX_HEADER_BYTES = 26
 
 
 def dictionary_path(folder: Path, language: str) -> Path:
@@ -62,10 +63,23 @@ def binarize(lines: Iterable[str], dictionary: Dictionary, prefix: Path) -> Bina
 
 def load_sentences(prefix: Path, dictionary: Dictionary) -> Sequence[Tensor]:
     """Each sentence's ids, with its end mark."""
+    damaged = UserError(f"{prefix}.bin or {prefix.name}.idx is missing or damaged")
     try:
         kind = indexed_dataset.infer_dataset_impl(str(prefix))
+        if kind == "mmap" and not _is_whole(Path(f"{prefix}.idx"), Path(f"{prefix}.bin")):
+            raise damaged
         sentences = indexed_dataset.make_dataset(str(prefix), kind, True, dictionary)
-        sentences[len(sentences) - 1]  # a file that was cut short lacks its last sentence
-    except (AssertionError, IndexError, TypeError, ValueError, struct.error):
-        raise UserError(f"{prefix}.bin or {prefix.name}.idx is missing or damaged") from None
+    except (AssertionError, FileNotFoundError, ValueError):
+        raise damaged from None
+    if sentences is None:
+        raise damaged
     return sentences
+
+
+def _is_whole(index_file: Path, ids_file: Path) -> bool:
+    """fairseq would notice a file that was cut short only on reaching the missing sentence."""
+    if index_file.stat().st_size <= INDEX_HEADER_BYTES:
+        return False
+    index = indexed_dataset.MMapIndexedDataset.Index(str(index_file))
+    start, length = index[len(index) - 1]
+    return ids_file.stat().st_size >= start + length * numpy.dtype(index.dtype).itemsize

@@ -63,13 +63,10 @@ class BytePairs(WholeWords):
         return f"{line} ".replace(f"{CONTINUED} ", "").strip()
 
     def _split_word(self, word: str) -> str:
-        parts = (self.bpe.segment(piece) for piece in short_pieces(word))
-        subwords = f"{CONTINUED} ".join(parts)
+        if word.endswith((CONTINUED, *CONTROL_SYMBOLS)):  # spelt out, a marker stays text
+            return f"{CONTINUED} ".join(word)
         self.bpe.cache.clear()  # subword-nmt's own has no bound
-        # Text that spells our own markers stays text: its last character goes apart.
-        if subwords.endswith(CONTINUED) or subwords.rpartition(" ")[2] in CONTROL_SYMBOLS:
-            return f"{subwords[:-1]}{CONTINUED} {subwords[-1]}"
-        return subwords
+        return f"{CONTINUED} ".join(self.bpe.segment(piece) for piece in short_pieces(word))
 
 
 class SentencePieces(WholeWords):

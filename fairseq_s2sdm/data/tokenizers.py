@@ -6,7 +6,7 @@ import regex
 
 LETTER = r"[\p{L}\p{M}\p{N}\u200c\u200d]"
 # What the detokeniser could not put together again: don’t, 10:30, km/h, addresses and entities.
-KEPT_WHOLE = rf"(?<={LETTER})[’:/&@_·](?={LETTER})|https?://\S*[\w/]|&#?\w{{1,8}};"
+KEPT_WHOLE = rf"&#?\w{{1,8}};|(?<={LETTER})[’:/&@_·](?={LETTER})|https?://\S*[\w/]"
 SYMBOL = regex.compile(rf"(?:{KEPT_WHOLE})(*SKIP)(*FAIL)|((?!{LETTER})[^\s.'`,-])")
 OUTER_APOSTROPHE = regex.compile(rf"(?<!{LETTER})'|'(?!{LETTER})")
 FULL_WIDTH_MARK = r"[\u3001-\u303f\uff01-\uff0f\uff1a-\uff1f]"

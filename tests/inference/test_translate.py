@@ -1,0 +1,112 @@
+import shutil
+
+import pytest
+import sacrebleu
+
+from fairseq_s2sdm import Translator, UserError
+from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.data.options import TextOptions
+from fairseq_s2sdm.inference.checkpoints import export_model
+from fairseq_s2sdm.inference.long_lines import cut_to_fit
+from tests.commands import run
+from tests.inference import stock_models
+from tests.inference.stock_models import REFERENCES, SOURCES, detokenised
+
+LAST = "run/checkpoint_last.pt"
+
+
+@pytest.fixture
+def trained(tmp_path_factory):
+    return stock_models.on_prepared_data(tmp_path_factory.getbasetemp())
+
+
+@pytest.fixture
+def foreign(tmp_path_factory):
+    return stock_models.on_sentencepiece_data_bin(tmp_path_factory.getbasetemp())
+
+
+def test_raw_text_is_translated_well(trained):
+    translations = Translator(trained / LAST).translate(SOURCES)
+    assert sacrebleu.corpus_bleu(translations, [REFERENCES]).score > 50
+
+
+def test_an_ensemble_equals_fairseq_generates(trained):
+    members = [trained / "run/checkpoint2.pt", trained / "run/checkpoint3.pt"]
+    flags = f"--path {members[0]}:{members[1]} --beam 2 --remove-bpe --tokenizer moses --cpu"
+    stock = run("fairseq-generate", trained / "data", "-s", "de", "-t", "en", *flags.split())
+    expected = detokenised(stock)
+    assert Translator(members, beam=2).translate(SOURCES) == expected
+    assert all(Translator(member, beam=2).translate(SOURCES) != expected for member in members)
+
+
+def test_the_command_is_line_for_line(trained):
+    first, second = Translator(trained / LAST).translate(SOURCES[:2])
+    lines = [
+        f"\ufeff{SOURCES[0]}\r",
+        "",
+        " \t",
+        " ".join(SOURCES[:2] * 10),
+        SOURCES[1].replace(" ", "\u2028"),
+        "Auto " * 100,
+        "<pad> 语",
+        SOURCES[1],
+    ]
+    result = run("s2sdm", "translate", trained / LAST, stdin="\n".join(lines), env={"LC_ALL": "C"})
+    found = result.stdout.split("\n")
+    assert found[:5] == [first, "", "", " ".join([first, second] * 10), second]
+    assert all(found[5:7])
+    assert found[7:] == [second, ""]
+    assert result.stderr == "lines over 39 subwords, translated in parts: 2\n"
+
+
+@pytest.mark.parametrize(
+    ("subwords", "parts"),
+    [
+        ("a . b", ["a . b"]),
+        ("a . b c d", ["a .", "b c d"]),
+        ("a b c@@ d@@ e f", ["a b", "c@@ d@@ e f"]),
+        ("▁a ▁b c ▁d e", ["▁a ▁b c", "▁d e"]),
+        ("a@@ b@@ c@@ d@@ e", ["a@@ b@@ c@@ d@@", "e"]),
+    ],
+)
+def test_a_long_line_is_cut_at_sentences_then_at_words(subwords, parts):
+    line = subwords.split()
+    assert [" ".join(line[part]) for part in cut_to_fit(line, 4)] == parts
+
+
+def test_moved_data_is_asked_for_and_taken(trained, tmp_path):
+    checkpoint = shutil.copy(trained / LAST, tmp_path)
+    with pytest.raises(UserError, match="Name their folder with --data DIR"):
+        Translator(checkpoint)
+    moved = Translator(checkpoint, shutil.copytree(trained / "data", tmp_path / "elsewhere"))
+    assert moved.translate(SOURCES) == Translator(trained / LAST).translate(SOURCES)
+
+
+def test_a_foreign_checkpoint_equals_fairseq_interactive(foreign, tmp_path):
+    flags = ["--bpe", "sentencepiece", "--sentencepiece-model", "pieces.model"]
+    text = "\n".join(SOURCES)
+    stock = run("fairseq-interactive", "data", "--path", LAST, *flags, stdin=text, cwd=foreign)
+    (tmp_path / "input").write_text(text, encoding="utf-8")
+    ours = run("s2sdm", "translate", LAST, *flags, "--input", tmp_path / "input", cwd=foreign)
+    assert ours.stdout.splitlines() == detokenised(stock)
+    assert len(set(detokenised(stock))) > len(SOURCES) / 2
+    assert Translator(foreign / LAST).translate_split("test") == detokenised(stock)
+
+
+def test_a_sentencepiece_data_bin_gives_raw_references_but_needs_its_model_for_input(foreign):
+    assert DataFolder.open(foreign / "data").references("test") == REFERENCES
+    with pytest.raises(UserError, match="--sentencepiece-model FILE"):
+        Translator(foreign / LAST).translate(SOURCES)
+
+
+def test_a_model_folder_needs_no_flags_wherever_it_goes(foreign, tmp_path):
+    options = TextOptions(sentencepiece_model=foreign / "pieces.model")
+    export_model(foreign / LAST, DataFolder.open(foreign / "data", options), tmp_path / "model")
+    shared = (tmp_path / "model").rename(tmp_path / "shared")
+    expected = Translator(foreign / LAST, options=options).translate(SOURCES)
+    assert Translator(shared).translate(SOURCES) == expected
+
+
+def test_models_with_different_dictionaries_make_no_ensemble(trained, foreign):
+    with pytest.raises(UserError, match="their dictionaries differ"):
+        Translator([trained / LAST, foreign / LAST])
