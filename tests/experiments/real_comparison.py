@@ -52,6 +52,7 @@ def preprocess_with_stock_tools(folder):
 def arguments(plain, folder, *own, out=None):
     return [
         *("compare", f"{plain}/bin", f"--out={out or folder / 'out'}", "--seeds=1", *own),
+        "--methods=broken,dm",  # so that dm has to go on after a failure
         *(f"--from={folder}/start/checkpoint_last.pt", f"--config={folder}/methods.yaml"),
         *(f"--sentencepiece-model={plain}/pieces.model", f"--references={plain}/test.en"),
         *f"-- --max-update {UPDATES} --max-tokens 300 --validate-interval-updates 10".split(),

@@ -11,6 +11,7 @@ import torch
 
 from fairseq_s2sdm import Translator
 from fairseq_s2sdm.cli.main import main
+from fairseq_s2sdm.experiments.flags import parse_flags
 from tests.experiments.real_comparison import UNSEEN, UPDATES, arguments
 
 
@@ -38,7 +39,7 @@ def test_scores_are_sacrebleus_on_the_raw_references(compared, plain, runs, seen
         chrf = sacrebleu.corpus_chrf(translations, references).score
         assert run["test"] == pytest.approx({"bleu": bleu, "chrf": chrf})
         assert f"{bleu:.2f}" in seen["stdout"]
-        assert bleu > 50  # 40 updates from scratch, or lines out of order, give under 35
+        assert bleu > 75  # out of reach for lines out of order
 
 
 def test_a_runs_checkpoint_translates_raw_text_as_the_comparison_did(compared, plain, runs):
@@ -62,9 +63,9 @@ def test_methods_differ_in_their_own_flags_alone(compared, runs):
         state = torch.load(compared / "out" / run["folder"] / "checkpoints" / "checkpoint_last.pt")
         assert run["updates"] == state["optimizer_history"][-1]["num_updates"] == UPDATES
         assert state["model"]["encoder.layers.0.fc1.weight"].shape == (64, 48)
-    mle, dm = (shlex.split(run["commands"][0]) for run in runs)
-    own = {word for word in set(mle) ^ set(dm) if "/runs/" not in word}
-    assert own == {"label_smoothed_cross_entropy", "distribution_matching", "--dm-augmenter-warmup"}
+    mle, dm = (parse_flags(shlex.split(run["commands"][0])[2:]) for run in runs)
+    differing = {flag for flag, _ in mle.items() ^ dm.items()}
+    assert differing == {"--criterion", "--dm-augmenter-warmup", "--save-dir"}
 
 
 def test_training_dies_with_its_parent(seen):
@@ -99,8 +100,8 @@ def test_a_moved_comparison_lists_its_runs_as_they_were(compared, plain, tmp_pat
     main(arguments(plain, compared, "--list", out=moved))
     assert [line.split()[:3] for line in capsys.readouterr().out.splitlines()] == [
         ["1", "finished", "mle"],
-        ["2", "finished", "dm"],
-        ["3", "failed", "broken"],
+        ["2", "failed", "broken"],
+        ["3", "finished", "dm"],
     ]
 
 

@@ -12,7 +12,8 @@ from omegaconf import OmegaConf
 from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.flags import Flags
-from fairseq_s2sdm.inference.checkpoints import Checkpoint, task_setting
+from fairseq_s2sdm.inference.checkpoint_file import task_setting
+from fairseq_s2sdm.inference.checkpoints import Checkpoint
 
 MAX_FINE_TUNING_LR = 0.001
 # fairseq passes some flags to `eval`, so a checkpoint may give us only a word or plain numbers.

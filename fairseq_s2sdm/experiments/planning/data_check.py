@@ -17,6 +17,8 @@ def check_data(data: DataFolder, out: Path) -> None:
     for split in ("train", "valid"):
         if split not in data.splits:
             raise UserError(f"{data.path} has no {split} split, and training needs one")
+    if not any(data.path.glob("train.*.idx")):
+        raise UserError(f"{data.path} is not binarised: preprocess it without --dataset-impl raw")
     if left_out := data.size("valid") - len(validation_references(data)):
         logger.warning(
             f"{left_out:,} of {data.size('valid'):,} validation references hold unknown tokens, "

@@ -23,7 +23,11 @@ def check_with_fairseq(flags: Flags, data: DataFolder, owner: str) -> argparse.N
     import_user_dir(flags)  # before the parser lists its choices of architecture
     parser = options.get_training_parser()
     parser.error = fail
-    parsed = options.parse_args_and_arch(parser, ["DATA", *as_words(flags)])
+    try:
+        parsed = options.parse_args_and_arch(parser, ["DATA", *as_words(flags)])
+    except (NameError, SyntaxError) as error:  # fairseq reads --lr and others with `eval`
+        value = error.text if isinstance(error, SyntaxError) else error.name
+        fail(f"{value!r} is not a number, True, False or a list")
     if issubclass(CRITERION_REGISTRY[parsed.criterion], TrainingCriterion):
         # Our criteria check their settings as they are built.
         task = TranslationTask(TranslationConfig(), data.source_dictionary, data.target_dictionary)

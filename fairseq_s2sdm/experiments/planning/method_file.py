@@ -64,7 +64,8 @@ def _method(name: str, entry: Any) -> Method:
     base_name = entry.pop("base", name)
     base = METHODS.get(base_name.lower()) if isinstance(base_name, str) else None
     if base is None:
-        raise UserError(f"{name} needs a `base:` that is one of {', '.join(METHODS)}")
+        found = "" if base_name == name else f", not {base_name!r}"
+        raise UserError(f"{name} needs a `base:` that is one of {', '.join(METHODS)}{found}")
     if name in METHODS and base.name != name:
         raise UserError(f"{name} is a built-in method. Give this variant of {base.name} a new name")
 

@@ -1,0 +1,37 @@
+"""`--from` must rebuild a checkpoint's model from flags alone."""
+
+import pytest
+import torch
+from fairseq import options
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+
+from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.experiments.flags import as_words
+from fairseq_s2sdm.experiments.planning.architecture import fine_tuning_flags
+from fairseq_s2sdm.inference.checkpoints import Checkpoint
+from tests import toy
+
+
+@pytest.mark.parametrize(
+    ("arch", "unusual"),
+    [
+        ("transformer", "--activation-fn gelu --no-scale-embedding --encoder-learned-pos"),
+        ("lstm", "--encoder-bidirectional --decoder-attention 0"),
+        ("fconv", ""),
+        ("lightconv", "--encoder-glu False"),
+        ("attention_gru", ""),
+    ],
+)
+def test_the_flags_give_a_model_with_the_same_outputs(tmp_path, arch, unusual):
+    data = DataFolder.open(toy.write_folder(tmp_path / "data", toy.word_for_word(8)))
+    toy.train(data.path, f"{toy.MLE} {unusual} --max-update 1", tmp_path, arch)
+    checkpoint = Checkpoint.open(tmp_path / "checkpoint_last.pt", data)
+
+    words = ["DATA", *as_words(fine_tuning_flags(checkpoint.path, data))]
+    parsed = options.parse_args_and_arch(options.get_training_parser(), words)
+    rebuilt = checkpoint.task().build_model(convert_namespace_to_omegaconf(parsed).model)
+    rebuilt.load_state_dict(checkpoint.state["model"].copy())
+
+    source, target = data.source_ids("train")[0][None], data.target_ids("train")[0][None]
+    inputs = source, torch.tensor([source.size(1)]), target
+    torch.testing.assert_close(rebuilt.eval()(*inputs)[0], checkpoint.model()(*inputs)[0])
