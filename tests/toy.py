@@ -4,7 +4,7 @@ import random
 
 import torch
 from fairseq import checkpoint_utils, options, tasks
-from fairseq.data import Dictionary
+from fairseq.data import Dictionary, indexed_dataset
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.logging import metrics
 from fairseq.trainer import Trainer
@@ -41,14 +41,18 @@ def dictionary_of(words):
 
 
 def write_folder(folder, pairs, source="de", target="en", words=None):
-    """A data folder in fairseq's raw format. `words` makes a joined dictionary of its own."""
+    """A folder like `fairseq-preprocess`'s. `words` gives both sides that dictionary."""
     folder.mkdir(parents=True, exist_ok=True)
     for language, lines in zip((source, target), zip(*pairs, strict=True), strict=True):
         own_words = sorted({word for line in lines for word in line.split()})
-        dictionary_of(words or own_words).save(str(folder / f"dict.{language}.txt"))
+        dictionary = dictionary_of(words or own_words)
+        dictionary.save(str(folder / f"dict.{language}.txt"))
         for split, kept in (("train", lines), ("valid", lines[:12])):
-            text = "".join(f"{line}\n" for line in kept)
-            (folder / f"{split}.{source}-{target}.{language}").write_text(text)
+            prefix = folder / f"{split}.{source}-{target}.{language}"
+            builder = indexed_dataset.make_builder(f"{prefix}.bin", "mmap", len(dictionary))
+            for line in kept:
+                builder.add_item(dictionary.encode_line(line, add_if_not_exist=False))
+            builder.finalize(f"{prefix}.idx")
     return folder
 
 
@@ -64,7 +68,7 @@ def word_for_word(count, source="de", target="en", words=12, seed=1):
 
 def command_line(data, flags, arch="transformer"):
     shape = ARCHITECTURES.get(arch, LAYERS)
-    common = "--dataset-impl raw --optimizer adam --lr 0.01 --batch-size 8 --num-workers 0 --cpu"
+    common = "--optimizer adam --lr 0.01 --batch-size 8 --num-workers 0 --cpu"
     return [str(data), "--arch", arch, *f"{shape} {common} --log-format json {flags}".split()]
 
 
@@ -117,6 +121,11 @@ def learnt(state):
     dead = ("_float_tensor", "_weight", "_bias")
     model = {name: value for name, value in state["model"].items() if not name.endswith(dead)}
     return {"model": model, "criterion": numbers(state["criterion"])}
+
+
+def learnt_by(trainer):
+    trainer.consolidate_optimizer()
+    return learnt(trainer.state_dict())
 
 
 def assert_identical(first, second):

@@ -1,0 +1,45 @@
+"""Writes flags.md from the config classes: python docs/write_flags.py"""
+
+import dataclasses
+from pathlib import Path
+
+from fairseq.criterions import CRITERION_DATACLASS_REGISTRY
+from fairseq.criterions.label_smoothed_cross_entropy import LabelSmoothedCrossEntropyCriterionConfig
+from fairseq.models import MODEL_DATACLASS_REGISTRY
+
+import fairseq_s2sdm
+
+INTRODUCTION = """\
+# Flags of fairseq-train
+
+`docs/write_flags.py` writes this page from the config classes. Each criterion also takes
+`--label-smoothing`, `--report-accuracy` and `--ignore-prefix-size`. `--task s2sdm_translation`
+has the flags of `translation`. For the `s2sdm` commands, see `s2sdm COMMAND --help`.
+"""
+STOCK = {field.name for field in dataclasses.fields(LabelSmoothedCrossEntropyCriterionConfig)}
+
+
+def table(config: type) -> str:
+    rows = ["| Flag | Default | Meaning |", "|---|---|---|"]
+    for field in dataclasses.fields(config):
+        if "help" in field.metadata and field.name not in STOCK:
+            default = "" if field.default is None else f"`{field.default}`"
+            rows.append(
+                f"| `--{field.name.replace('_', '-')}` | {default} | {field.metadata['help']} |"
+            )
+    return "\n".join(rows)
+
+
+def page() -> str:
+    registries = {"--criterion": CRITERION_DATACLASS_REGISTRY, "--arch": MODEL_DATACLASS_REGISTRY}
+    sections = [
+        f"\n## `{flag} {name}`\n\n{table(config)}\n"
+        for flag, registry in registries.items()
+        for name, config in sorted(registry.items())
+        if config.__module__.startswith(fairseq_s2sdm.__name__)
+    ]
+    return INTRODUCTION + "".join(sections)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("flags.md").write_text(page(), encoding="utf-8")

@@ -1,0 +1,60 @@
+"""Multilingual tasks and the BART architectures, on tiny models."""
+
+import pytest
+import torch
+
+from fairseq_s2sdm.training.batch import Batch
+from tests import toy
+
+WORDS = [f"{language}{number}" for language in ("de", "en", "fr") for number in range(13)]
+MANY = "--task translation_multi_simple_epoch --lang-pairs de-en,en-fr,fr-de --langs de,en,fr"
+MBART = "--task translation_from_pretrained_bart --langs de,en,fr -s de -t en"
+SET_UPS = [
+    (
+        f"{MANY} --encoder-langtok tgt --decoder-langtok --sampling-method temperature",
+        "transformer",
+    ),
+    (f"{MANY} --decoder-langtok --encoder-langtok src --lang-tok-replacing-bos-eos", "transformer"),
+    (f"{MANY} --left-pad-source False --virtual-epoch-size 40", "transformer"),
+    (f"{MBART} --prepend-bos", "mbart_base"),
+    ("-s de -t en", "bart_base"),
+]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("languages")
+    for direction in (("de", "en"), ("en", "fr"), ("fr", "de")):
+        toy.write_folder(folder, toy.word_for_word(16, *direction), *direction, words=WORDS)
+    return folder
+
+
+@pytest.mark.parametrize(("flags", "arch"), SET_UPS)
+def test_without_augmenters_the_loss_is_the_stock_one(data, flags, arch):
+    results, batch = [], None
+    for criterion in (toy.MLE, toy.augmenters("none")):
+        both = f"{flags} {criterion} --label-smoothing 0.1 --dropout 0"
+        trainer, batches = toy.start_training(data, both, arch)
+        batch = batch or batches[0]
+        results.append(toy.loss_and_gradients(trainer, batch))
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("flags", "arch"), SET_UPS[:4])
+def test_paraphrases_keep_their_tags_and_their_language(data, flags, arch):
+    ours = f"{toy.augmenters('rnn', 'parallel')} --dm-augmenter-warmup 1"
+    rates = "--dm-source-edit-rate 0.9 --dm-target-edit-rate 0.9"
+    trainer, batches = toy.start_training(data, f"{flags} {ours} {rates}", arch)
+
+    def tags_and_languages(tokens):
+        words = [trainer.task.target_dictionary[token] for token in tokens if token != 1]
+        return [w for w in words if w not in WORDS], {w[:2] for w in words if w in WORDS}
+
+    for sample in batches:
+        trainer.train_step([sample])
+        for draw in trainer.get_criterion().matching.draw(Batch.from_sample(sample, trainer.task)):
+            assert draw.paraphrases.edits.sum() > 0
+            for original, paraphrases in zip(draw.reference, draw.paraphrases.tokens, strict=True):
+                assert all(
+                    tags_and_languages(p) == tags_and_languages(original) for p in paraphrases
+                )

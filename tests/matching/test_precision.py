@@ -1,0 +1,64 @@
+"""What a CPU can check of half precision. `tests/gpu` has the rest."""
+
+import functools
+
+import pytest
+import torch
+
+from tests import toy
+
+MATCHING = f"{toy.DM} --dm-augmenter-warmup 0 --dropout 0 --label-smoothing 0.1"
+
+
+def flat_gradients(result):
+    return torch.cat([gradient.float().flatten() for gradient in result["gradients"].values()])
+
+
+@pytest.mark.parametrize("mode", ["half", "autocast"])
+def test_gradients_are_near_those_of_full_precision(data, mode):
+    trainer, batches = toy.start_training(data, MATCHING)
+    full = toy.loss_and_gradients(trainer, batches[0])
+    full_gradients = flat_gradients(full)
+    if mode == "half":
+        trainer.get_model().half()
+        trainer.get_criterion().half()
+    with torch.autocast("cpu", enabled=mode == "autocast"):
+        low = toy.loss_and_gradients(trainer, batches[0])
+
+    assert low["loss"].dtype == torch.float32
+    assert low["loss"] != full["loss"]
+    torch.testing.assert_close(low["loss"], full["loss"], rtol=0.01, atol=0)
+    assert (flat_gradients(low) - full_gradients).norm() < 0.1 * full_gradients.norm()
+    for side in trainer.get_criterion().matching.learning_sides.values():
+        assert {weight.grad.dtype for weight in side.augmenter.parameters()} == {torch.float32}
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--fp16 --fp16-no-flatten-grads",
+        "--fp16 --fp16-no-flatten-grads --dm-schedule alternate",
+        "--memory-efficient-fp16",
+        "--amp",
+    ],
+)
+def test_an_overflow_leaves_no_trace_in_the_augmenters(data, monkeypatch, flags):
+    # fairseq's handling of an overflow takes a GPU for granted.
+    monkeypatch.setattr(torch.Tensor, "cuda", lambda tensor: tensor)
+    monkeypatch.setattr(
+        torch.cuda.amp, "GradScaler", functools.partial(torch.amp.GradScaler, "cpu")
+    )
+    states = []
+    for overflows in (False, True):
+        trainer, batches = toy.start_training(
+            data, f"{MATCHING} {flags} --fp16-init-scale 2 --lr 0"
+        )
+        if overflows:
+            weight = trainer.get_model().decoder.output_projection.weight
+            with weight.register_hook(lambda gradient: gradient * torch.inf):
+                trainer.train_step([batches[1]])
+            assert trainer.get_num_updates() == 0
+        trainer.train_step([batches[0]])
+        states.append(toy.learnt_by(trainer)["criterion"])
+    assert states[0]["updates"] == 1
+    toy.assert_identical(*states)

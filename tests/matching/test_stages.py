@@ -1,0 +1,89 @@
+"""Warm-up and matching in one command, from scratch or from any checkpoint."""
+
+import json
+import logging
+
+import pytest
+import torch
+
+from tests import toy
+
+BRIEF = f"{toy.DM} --dm-augmenter-warmup 3 --log-interval 1"
+
+
+@pytest.fixture(autouse=True)
+def _see_the_log(caplog):
+    caplog.set_level(logging.INFO)
+
+
+def stages_logged(caplog):
+    records = [json.loads(r.message) for r in caplog.records if r.name == "train_inner"]
+    return ["matching" if "ess" in record else "warm-up" for record in records]
+
+
+@pytest.fixture(scope="module")
+def mle(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mle")
+    toy.train(data, f"{toy.MLE} --max-update 10", folder)
+    return folder / "checkpoint_last.pt"
+
+
+@pytest.fixture(scope="module")
+def matched(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("matched")
+    toy.train(data, f"{BRIEF} --max-update 5", folder)
+    return folder / "checkpoint_last.pt"
+
+
+def test_the_warm_up_leaves_the_model_as_maximum_likelihood_would(data, mle, tmp_path, caplog):
+    state = toy.train(data, f"{toy.DM} --max-update 10", tmp_path)
+    toy.assert_identical(toy.learnt(state)["model"], toy.learnt(torch.load(mle))["model"])
+    assert "--max-update 10 ends training before matching starts" in caplog.text
+
+
+@pytest.mark.parametrize(("epochs", "warns"), [(1, True), (2, False)])
+def test_a_budget_in_epochs_is_weighed_too(data, caplog, epochs, warns):
+    flags = f"{toy.DM} --dm-augmenter-warmup 3 --update-freq 2 --max-epoch {epochs}"
+    trainer, batches = toy.start_training(data, flags)
+    trainer.train_step(batches[:2])
+    assert (f"--max-epoch {epochs} ends training before" in caplog.text) == warns
+
+
+@pytest.mark.parametrize("start", ["--finetune-from-model", "--reset-optimizer --restore-file"])
+def test_fine_tuning_starts_from_the_users_weights(data, mle, tmp_path, caplog, start):
+    state = toy.train(data, f"{BRIEF} {start} {mle} --max-update 5 --lr 0", tmp_path)
+    toy.assert_identical(toy.learnt(state)["model"], toy.learnt(torch.load(mle))["model"])
+    assert stages_logged(caplog) == ["warm-up"] * 3 + ["matching"] * 2
+
+
+@pytest.mark.parametrize(
+    ("change", "stage"),
+    [
+        ("--reset-lr-scheduler --reset-meters --reset-dataloader", "matching"),
+        ("--dm-target-edit-rate 0.2", "matching"),
+        ("--dm-target-augmenter rnn", "warm-up"),
+        ("--store-ema", "matching"),
+    ],
+)
+def test_augmenters_that_fit_are_taken_over(data, matched, tmp_path, caplog, change, stage):
+    toy.train(
+        data,
+        f"{BRIEF} --restore-file {matched} --reset-optimizer {change} --max-update 2",
+        tmp_path,
+    )
+    assert stages_logged(caplog) == [stage] * 2
+
+
+def test_going_back_to_the_stock_criterion(data, matched, tmp_path):
+    state = toy.train(
+        data, f"{toy.MLE} --finetune-from-model {matched} --max-update 1 --lr 0", tmp_path
+    )
+    toy.assert_identical(toy.learnt(state)["model"], toy.learnt(torch.load(matched))["model"])
+
+
+def test_patience_and_the_other_stock_flags(data, tmp_path, caplog):
+    flags = "--update-freq 2 --sentence-avg --label-smoothing 0.1 --report-accuracy --patience 1"
+    search = '--eval-bleu --eval-bleu-args {"beam":1,"max_len_b":5}'
+    toy.train(data, f"{BRIEF} {flags} {search} --lr 0 --max-epoch 9", tmp_path)
+    assert stages_logged(caplog) == ["warm-up"] * 3 + ["matching"] * 3
+    assert "valid_bleu" in caplog.text

@@ -1,0 +1,68 @@
+"""The two-flag change, through fairseq's own commands."""
+
+import pytest
+import sacrebleu
+import torch
+
+from tests import toy
+from tests.commands import logged, run
+
+UPDATES, WARMUP = 500, 100
+PAIRS = list(dict.fromkeys(toy.word_for_word(1700)))
+HELD_OUT, TRAINING = PAIRS[-100:], PAIRS[:-100]
+RECIPE = (
+    "--arch transformer --encoder-layers 1 --decoder-layers 1 --dropout 0 --label-smoothing 0.1 "
+    "--encoder-embed-dim 48 --encoder-ffn-embed-dim 64 --encoder-attention-heads 2 "
+    "--decoder-embed-dim 48 --decoder-ffn-embed-dim 64 --decoder-attention-heads 2 "
+    "--no-scale-embedding --encoder-learned-pos --decoder-learned-pos --left-pad-source "
+    "--optimizer adam --lr 0.005 --lr-scheduler polynomial_decay --warmup-updates 30 "
+    f"--total-num-update {UPDATES} --max-update {UPDATES} --batch-size 32 --num-workers 0 --cpu "
+    "--log-format json --log-interval 50 --save-interval 4 --validate-interval 4"
+)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("drop-in")
+    for split, pairs in (("train", TRAINING[50:]), ("valid", TRAINING[:50]), ("test", HELD_OUT)):
+        for language, lines in zip(("de", "en"), zip(*pairs, strict=True), strict=True):
+            (folder / f"{split}.{language}").write_text("\n".join(lines) + "\n")
+    splits = "-s de -t en --trainpref train --validpref valid --testpref test --destdir bin"
+    run("fairseq-preprocess", *splits.split(), cwd=folder)
+    ours = "--user-dir fairseq_s2sdm --criterion distribution_matching"
+    flags = f"{RECIPE} {ours} --dm-augmenter-warmup {WARMUP}"
+    return folder, run("fairseq-train", "bin", *flags.split(), cwd=folder)
+
+
+def translations(result):
+    found = [line[2:].split("\t") for line in result.stdout.splitlines() if line.startswith("D-")]
+    return [text for _, _, text in sorted(found, key=lambda fields: int(fields[0]))]
+
+
+def bleu(hypotheses):
+    assert len(hypotheses) == len(HELD_OUT)
+    return sacrebleu.corpus_bleu(hypotheses, [[target for _, target in HELD_OUT]]).score
+
+
+def test_most_updates_are_matching_at_the_default_rates(trained):
+    matching = [record for record in logged(trained[1], "train_inner") if "ess" in record]
+    assert len(matching) * 50 == UPDATES - WARMUP
+    for record in matching:
+        assert float(record["source_edit_rate"]) == pytest.approx(0.05, rel=0.2)
+        assert float(record["target_edit_rate"]) == pytest.approx(0.1, rel=0.2)
+        assert 1 < float(record["ess"]) < 2
+
+
+def test_stock_generate_reaches_95_bleu_without_the_plugin(trained):
+    path = ["--path", "checkpoints/checkpoint_best.pt"]
+    assert bleu(translations(run("fairseq-generate", "bin", *path, cwd=trained[0]))) >= 95
+
+
+def test_stock_interactive_decodes_an_average_of_checkpoints(trained):
+    folder, sources = trained[0], "".join(f"{source}\n" for source, _ in HELD_OUT)
+    # As fairseq's average_checkpoints.py does, which its wheel leaves out.
+    state, other = (torch.load(folder / f"checkpoints/checkpoint{end}.pt") for end in ("_last", 8))
+    state["model"] = {name: (w + other["model"][name]) / 2 for name, w in state["model"].items()}
+    torch.save(state, folder / "average.pt")
+    result = run("fairseq-interactive", "bin", "--path", "average.pt", stdin=sources, cwd=folder)
+    assert bleu(translations(result)) >= 95

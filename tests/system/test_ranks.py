@@ -1,0 +1,55 @@
+"""Two gloo ranks under torchrun. An epoch is five batches, so its last update is uneven."""
+
+import socket
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests import toy
+from tests.commands import run
+
+LEGACY, PYTORCH = "--ddp-backend legacy_ddp", "--ddp-backend pytorch_ddp --find-unused-parameters"
+JOINT = f"{toy.DM} --dm-augmenter-warmup 3"
+ALTERNATE = f"{toy.augmenters('rnn')} --dm-augmenter-warmup 3 --dm-schedule alternate"
+RUNS = {
+    "joint": f"{JOINT} {LEGACY}",
+    "joint under pytorch_ddp": f"{JOINT} {PYTORCH} --update-freq 2",
+    "alternate": f"{ALTERNATE} {LEGACY} --update-freq 2",
+    "alternate under pytorch_ddp": f"{ALTERNATE} {PYTORCH}",
+    "raml": f"--criterion raml {PYTORCH}",
+    "reinforce": f"--criterion reinforce {PYTORCH}",
+    "rdrop": f"--criterion rdrop {PYTORCH}",
+    "simcut": f"--criterion simcut {PYTORCH}",
+}
+
+
+@pytest.fixture(scope="module")
+def ends(tmp_path_factory):
+    out = tmp_path_factory.mktemp("ranks")
+    data = toy.write_folder(out / "data", toy.word_for_word(40))
+    runs = {name: f"{flags} --max-update 7 --no-save" for name, flags in RUNS.items()}
+    for name, updates in (("stopped", 4), ("resumed", 7)):
+        runs[name] = f"{RUNS['joint']} --max-update {updates} --save-dir {out / 'resumed'}"
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = (
+        f"--nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port} -m tests.system.ranks"
+    )
+    root = {"PYTHONPATH": str(Path(__file__).parents[2])}
+    run("torchrun", *launch.split(), data, out, *runs.values(), env=root, cwd=out)
+    return {
+        name: [torch.load(out / f"{number}.{rank}.pt") for rank in range(2)]
+        for number, name in enumerate(runs)
+    }
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_ranks_draw_differently_and_end_identical(ends, name):
+    first, second = ends[name]
+    assert not torch.equal(first["draw"], second["draw"])
+    toy.assert_identical({**first, "draw": 0}, {**second, "draw": 0})
+
+
+def test_two_ranks_resume_exactly(ends):
+    toy.assert_identical(ends["resumed"], ends["joint"])

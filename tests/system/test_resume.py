@@ -1,0 +1,45 @@
+"""A run that is killed and started again ends where an uninterrupted one does."""
+
+import signal
+import subprocess
+
+import pytest
+import torch
+
+from tests import toy
+from tests.commands import BIN
+
+BUDGET = (
+    "--max-update 40 --dm-augmenter-warmup 20 --save-interval-updates 3 --keep-interval-updates 1"
+)
+QUIET = "--log-interval 1 --no-epoch-checkpoints --disable-validation --store-ema"
+
+
+def kill_after(arguments, update):
+    with subprocess.Popen([BIN / "fairseq-train", *arguments], stdout=subprocess.PIPE) as process:
+        for line in process.stdout:
+            if f'"num_updates": "{update}"'.encode() in line:
+                process.kill()
+                break
+    assert process.returncode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        f"{toy.DM} --update-freq 2",
+        f"{toy.augmenters('rnn')} --dm-schedule alternate --dm-target-samples 1",
+    ],
+)
+def test_killed_in_each_stage(tmp_path, monkeypatch, method):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    data, folder = toy.write_folder(tmp_path / "data", toy.word_for_word(40)), tmp_path / "killed"
+    flags = f"--user-dir fairseq_s2sdm {method} {BUDGET} {QUIET}"
+    for update, matching in ((7, False), (26, True)):
+        kill_after(toy.command_line(data, f"{flags} --save-dir {folder}"), update)
+        assert torch.load(folder / "checkpoint_last.pt")["criterion"]["matching"] == matching
+
+    ends = [toy.train(data, flags, each) for each in (folder, tmp_path / "straight")]
+    toy.assert_identical(*map(toy.learnt, ends))
+    averages = ({**end, "model": end["extra_state"]["ema"]} for end in ends)
+    toy.assert_identical(*map(toy.learnt, averages))
