@@ -11,7 +11,7 @@ from fairseq.binarizer import BinarizeSummary
 from fairseq.data import Dictionary, indexed_dataset
 from torch import Tensor
 
-from fairseq_s2sdm.data.text import file_lines
+from fairseq_s2sdm.data.text import read_text
 from fairseq_s2sdm.errors import UserError
 
 INDEX_HEADER_BYTES = 26
@@ -25,9 +25,10 @@ def load_dictionary(folder: Path, language: str) -> Dictionary:
     path = dictionary_path(folder, language)
     if not path.is_file():
         raise UserError(f"{folder} has no dictionary for {language}: {path.name} is missing")
-    entries = io.StringIO("".join(f"{line}\n" for line in file_lines(path) if line.strip()))
+    if not (entries := read_text(path).rstrip()):
+        raise UserError(f"{path} is empty")
     try:
-        return Dictionary.load(entries)
+        return Dictionary.load(io.StringIO(entries))
     except (ValueError, RuntimeError) as error:
         raise UserError(f"{path} is not a fairseq dictionary: {error}") from None
 
@@ -42,14 +43,11 @@ def build_dictionary(lines: Iterable[str]) -> Dictionary:
 
 def binarize(lines: Iterable[str], dictionary: Dictionary, prefix: Path) -> BinarizeSummary:
     """Writes PREFIX.bin and PREFIX.idx, as `fairseq-preprocess` does."""
-    summary, ids, unknown = (
-        BinarizeSummary(replaced=Counter()),
-        dictionary.indices,
-        dictionary.unk(),
-    )
+    summary = BinarizeSummary(replaced=Counter())
+    ids, unknown = dictionary.indices, dictionary.unk()
     builder = indexed_dataset.make_builder(f"{prefix}.bin", "mmap", vocab_size=len(dictionary))
     for line in lines:
-        # Several times quicker than `encode_line`, which fills a tensor id by id.
+        # Quicker than `encode_line`, which fills a tensor id by id.
         symbols = line.split()
         row = [ids.get(symbol, unknown) for symbol in symbols] + [dictionary.eos()]
         builder.add_item(torch.from_numpy(numpy.array(row)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairseq_s2sdm.data.delimited import Row
-from fairseq_s2sdm.data.headers import named_columns
+from fairseq_s2sdm.data.headers import named_columns, names_another_language
 from fairseq_s2sdm.errors import UserError
 
 MAX_ROWS_ABOVE_HEADER = 20
@@ -35,6 +35,12 @@ def find_layout(
             columns = _columns_called(wanted, row[1], name)
         else:
             columns = named_columns(row[1], languages, is_top=row is full[0])
+        for column, language in zip(columns, languages, strict=False):
+            if not wanted and names_another_language(row[1][column], language):
+                raise UserError(
+                    f"{name} has a column {row[1][column]}, but none for {language}. "
+                    "Check the two languages, or choose with --columns SOURCE,TARGET."
+                )
         if columns:
             return _checked(Layout(numbers or columns, len(row[1]), row), name)
     if not wanted or numbers:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from fairseq_s2sdm.data.languages import base_language
+from fairseq_s2sdm.data.languages import SHORT_CODES, base_language, moses_codes
 
 ROLES = ({"source", "src", "original"}, {"target", "tgt", "trg", "translation"})
 FILLERS = {"text", "sentence", "sentences", "segment", "language", "lang"}
@@ -28,6 +28,12 @@ def named_columns(cells: Sequence[str], languages: Sequence[str], *, is_top: boo
     columns = [*found[0], *found[1]]
     is_sure = is_top or min(ranks) > NATIVE_NAME
     return columns if is_sure and all(found) and len(columns) == len(set(columns)) == 2 else []
+
+
+def names_another_language(cell: str, language: str) -> bool:
+    named = base_language(cell)
+    is_known = named in SHORT_CODES.values() or named in moses_codes()
+    return is_known and named != base_language(language)
 
 
 def _match(cell: str, language: str, roles: set[str]) -> int:

@@ -15,7 +15,7 @@ from fairseq_s2sdm.errors import UserError
 CONTINUED = "@@"
 WORD_START = "▁"
 MAX_WORD_CHARACTERS = 100  # BPE's time grows with a word's length times the merges
-CACHED_WORDS = 100_000
+CACHED_WORDS = 500_000
 CONTROL_SYMBOLS = frozenset({"<s>", "</s>", "<pad>", "<unk>"})
 
 
@@ -47,9 +47,9 @@ class BytePairs(WholeWords):
                 "the dictionary holds BPE subwords, so raw text needs the codes that made them: "
                 "add --bpe subword_nmt --bpe-codes FILE"
             )
-        codes = read_text(self.codes)
+        codes = read_text(self.codes).rstrip()
         # subword-nmt exits on codes with no merges, which a tiny corpus gives.
-        merges = 0 if codes.strip() == "#version: 0.2" else -1
+        merges = 0 if codes == "#version: 0.2" else -1
         try:
             with contextlib.redirect_stderr(io.StringIO()):
                 return BPE(io.StringIO(codes), merges=merges, vocab=self.vocabulary)

@@ -55,16 +55,8 @@ def file_lines(path: Path) -> Iterator[str]:
         raise UserError(f"{path} is not a whole gzip file: {error}") from None
 
 
-def read_stream(stream: IO[bytes] | gzip.GzipFile, name: str) -> str:
-    return "".join(f"{line}\n" for line in stream_lines(stream, name))
-
-
 def read_text(path: Path) -> str:
     return "".join(f"{line}\n" for line in file_lines(path))
-
-
-def split_lines(text: str) -> list[str]:
-    return [normalize(line) for line in text.removesuffix("\n").split("\n")] if text else []
 
 
 def read_lines(path: Path) -> list[str]:

@@ -79,6 +79,9 @@ def test_a_dictionary_that_an_editor_saved(folder):
     file = folder / "dict.en.txt"
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     assert DataFolder.open(folder).target_dictionary == before
+    file.write_bytes(b"")
+    with pytest.raises(UserError, match=r"dict\.en\.txt is empty"):
+        DataFolder.open(folder)
 
 
 @pytest.mark.parametrize("ending", ["bin", "idx"])

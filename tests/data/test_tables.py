@@ -135,6 +135,7 @@ def test_a_workbook_without_a_header(tmp_path):
         ("a.csv", "de,en\nEins,One\nJa, gut,Yes\n", None, "line 3, has 3 cells"),
         ("a.tsv", "Eins\tOne\nZwei\tTwo\nJa\tgut\tYes\n", None, "line 3, has 3 cells"),
         ("a.csv", "Eins,Un,One\nZwei,Deux,Two\n", None, "--columns .* 1: 'Eins', 2: 'Un'"),
+        ("a.csv", "French,English\nUn,One\n", None, "a column French, but none for de"),
         ("a.csv", "de,en,en\nEins,One,1\n", None, "no header that names just de and en"),
         ("a.csv", "de,en\nEins,One\n", ["de", "fr"], "no header that names just de and fr"),
         ("a.csv", "de,en\nEins,One\n", ["1", "3"], "columns 1 to 2"),
