@@ -8,16 +8,17 @@ if [ $# -ne 1 ]; then
     exit 2
 fi
 out=$1
+data=$out/synthetic-data
 export OMP_NUM_THREADS=1 # a model this small gains nothing from more
 
 echo "== 1/3 Preparing a synthetic German-English corpus"
 python -m fairseq_s2sdm.data.demo_corpus "$out/corpus"
-s2sdm prepare --source-lang de --target-lang en --out "$out/data" \
+s2sdm prepare --source-lang de --target-lang en --out "$data" \
     --train "$out/corpus/train" --valid "$out/corpus/valid" --test "$out/corpus/test"
 
 echo
 echo "== 2/3 Training by maximum likelihood (mle) and by distribution matching (dm)"
-s2sdm compare "$out/data" --out "$out/comparison" --seeds 2 --jobs 2 -- \
+s2sdm compare "$data" --out "$out/comparison" --seeds 2 --jobs 2 -- \
     --encoder-embed-dim 64 --encoder-ffn-embed-dim 128 --dropout 0.1 \
     --max-tokens 500 --max-update 400 --dm-augmenter-warmup 120 --cpu
 
@@ -28,7 +29,7 @@ import json, sys
 print(next(run["folder"] for run in json.load(sys.stdin)["runs"] if run["method"] == "dm"))
 ' < "$out/comparison/results.json")
 head -n 3 "$out/corpus/test.en" | s2sdm paraphrase --side target -n 3 --format diff \
-    --data "$out/data" "$out/comparison/$dm_run/checkpoints/checkpoint_last.pt"
+    --data "$data" "$out/comparison/$dm_run/checkpoints/checkpoint_last.pt"
 
 echo
 echo "The corpus is synthetic: these scores show that the commands work, not which method is better."

@@ -34,6 +34,7 @@ def render_report(results: Json, methods: Sequence[ScoredMethod], scorer: Scorer
     templates.filters["thousands"] = "{:,}".format
     return templates.get_template("report.html").render(
         results=results,
+        data_name=scorer.plan.data.path.resolve().name,
         rows=table_rows(results),
         colour=colour,
         charts=_charts(methods, scorer) if methods else {},
