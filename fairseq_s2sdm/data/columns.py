@@ -48,7 +48,7 @@ def find_layout(
         columns = numbers or _sentence_columns(full, width)
         if len(columns) == 2:
             return _checked(Layout(columns, width), name)
-    first_row = ", ".join(f"{n}: {cell!r:.30}" for n, cell in enumerate(full[0][1][:8], 1))
+    first_row = ", ".join(f"{n}: {cell[:30]!r}" for n, cell in enumerate(full[0][1][:8], 1))
     raise UserError(
         f"{name} has no header that names just {' and '.join(wanted or languages)}. Choose with "
         f"--columns SOURCE,TARGET, by name or number. The columns are {first_row}"

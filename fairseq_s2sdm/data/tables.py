@@ -85,7 +85,7 @@ def _pairs(rows: Iterable[Row], layout: Layout, languages: Sequence[str], name: 
     if pairs:
         logger.info(
             f"{name}: {len(pairs):,} rows, {'with a' if header else 'with no'} header; "
-            f"column {source + 1} is {languages[0]} ({pairs[0][0]!r:.40}), "
-            f"column {target + 1} is {languages[1]} ({pairs[0][1]!r:.40})"
+            f"column {source + 1} is {languages[0]} ({pairs[0][0][:40]!r}), "
+            f"column {target + 1} is {languages[1]} ({pairs[0][1][:40]!r})"
         )
     return pairs

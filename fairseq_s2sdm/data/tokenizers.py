@@ -67,7 +67,8 @@ class StockMoses(Spaces):
 
         self.tokenizer = MosesTokenizer(language)
         self.detokenizer = MosesDetokenizer(language)
-        self.splits_hyphens = "@-@" in vocabulary
+        # A small vocabulary holds only the first subword of the hyphen's mark.
+        self.splits_hyphens = any(mark in vocabulary for mark in ("@-@", "@-@@", "@@@"))
         self.escapes = any(s.startswith(MOSES_ESCAPES) for s in vocabulary) or not any(
             mark in symbol for symbol in vocabulary for mark in "'\""
         )

@@ -1,6 +1,8 @@
 """Folders of `fairseq-preprocess`, which record nothing of how their text was processed."""
 
 import pytest
+from fairseq.data.encoders.moses_tokenizer import MosesTokenizer, MosesTokenizerConfig
+from fairseq.data.encoders.subword_nmt_bpe import SubwordNMTBPE, SubwordNMTBPEConfig
 from fairseq.options import get_preprocessing_parser
 from fairseq_cli import preprocess
 
@@ -91,3 +93,20 @@ def test_a_cut_file_is_named(folder, ending, kept_bytes):
     file.write_bytes(file.read_bytes()[:kept_bytes])
     with pytest.raises(UserError, match="missing or damaged"):
         DataFolder.open(folder).size("train")
+
+
+@pytest.mark.parametrize("splits_hyphens", [False, True])
+@pytest.mark.parametrize("escapes", [False, True])
+def test_raw_text_is_encoded_as_fairseqs_own_encoders_did(tmp_path, splits_hyphens, escapes):
+    raw = 'It\'s a well-known "cook".'
+    (codes := tmp_path / "codes").write_text("#version: 0.2\nc o\nl l</w>\n")
+    moses = MosesTokenizer(
+        MosesTokenizerConfig(moses_no_dash_splits=not splits_hyphens, moses_no_escape=not escapes)
+    )
+    expected = SubwordNMTBPE(SubwordNMTBPEConfig(bpe_codes=str(codes))).encode(moses.encode(raw))
+    train = write_sides(tmp_path / "train", [("x", expected)])
+    flags = f"-s de -t en --trainpref {train} --destdir {tmp_path / 'bin'}"
+    preprocess.main(get_preprocessing_parser().parse_args(flags.split()))
+    data = DataFolder.open(tmp_path / "bin", TextOptions(tokenizer="moses", bpe_codes=codes))
+    assert data.target_pipeline.encode(raw) == expected
+    assert data.references("train") == [raw]
