@@ -59,7 +59,7 @@ def test_false_takes_a_shared_switch_away(prepared, tmp_path):
         ("--from missing.pt", "there is no checkpoint"),
         ("--seeds 5000", "the limit is 2,000"),
         ("-- --dropuot 0.1", "unrecognized arguments: --dropuot"),
-        ("-- --lr fast", "'fast' is not a number"),
+        ("-- --arch lightconv --encoder-glu false", "'false' is not a number"),
         ("-- --lr 1e", "'1e' is not a number"),
         ("-- --patience 3", "different numbers of updates"),
         ("-- --save-dir elsewhere", "its own folder"),

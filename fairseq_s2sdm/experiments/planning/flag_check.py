@@ -25,7 +25,7 @@ def check_with_fairseq(flags: Flags, data: DataFolder, owner: str) -> argparse.N
     parser.error = fail
     try:
         parsed = options.parse_args_and_arch(parser, ["DATA", *as_words(flags)])
-    except (NameError, SyntaxError) as error:  # fairseq reads --lr and others with `eval`
+    except (NameError, SyntaxError) as error:  # fairseq reads some values as Python
         value = error.text if isinstance(error, SyntaxError) else error.name
         fail(f"{value!r} is not a number, True, False or a list")
     if issubclass(CRITERION_REGISTRY[parsed.criterion], TrainingCriterion):
