@@ -13,7 +13,6 @@ import pytest
 import torch
 from fairseq import checkpoint_utils, options, tasks, utils
 from fairseq.data import Dictionary
-from fairseq.distributed.utils import _TensorPlaceholder
 from fairseq.file_io import PathManager
 from fairseq.logging import meters
 
@@ -103,12 +102,7 @@ def test_the_log_stays_on_standard_output_without_advice_on_tensorboard(bart_run
 
 
 def test_what_fairseq_saves_can_be_loaded(tmp_path):
-    contents = [
-        argparse.Namespace(arch="lstm"),
-        numpy.float64(2),
-        numpy.array([3]),
-        _TensorPlaceholder(index=4),
-    ]
+    contents = [argparse.Namespace(arch="lstm"), numpy.float64(2), numpy.array([3])]
     assert reloaded(contents, tmp_path) == contents
 
 

@@ -9,17 +9,16 @@ from typing import Any
 def allow_checkpoint_contents() -> None:
     """Since torch 2.6, `torch.load` builds listed types only. List the inert ones fairseq saves.
 
-    Those are its flags, the arrays and scalars of `--eval-bleu`, the placeholder with which
-    a checkpoint is sent to other ranks, and the meters that releases before 0.10 saved.
+    Those are its flags, the arrays and scalars of `--eval-bleu`, and the meters that releases
+    before 0.10 saved.
     """
     import numpy
     import torch
-    from fairseq.distributed.utils import _TensorPlaceholder
     from fairseq.logging import meters
 
     if torch.__version__ < "2.6":
         return
-    allowed: list[Any] = [argparse.Namespace, _TensorPlaceholder, numpy.ndarray, numpy.dtype]
+    allowed: list[Any] = [argparse.Namespace, numpy.ndarray, numpy.dtype]
     allowed += [type(numpy.dtype(name)) for name in ("int32", "int64", "float32", "float64")]
     for example in (numpy.zeros(0), numpy.float64(0)):
         rebuild: Any = example.__reduce__()[0]

@@ -1,17 +1,15 @@
 """The repairs themselves. They change objects in memory, never fairseq's files."""
 
-import dataclasses
 import functools
 import importlib
 import importlib.util
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from fairseq_s2sdm_compat import checkpoints
+from fairseq_s2sdm_compat import checkpoints, importing, resuming
 
 PLUGIN = "fairseq_s2sdm"
 
@@ -25,11 +23,16 @@ def with_repairs(execute: Callable[[ModuleType], None]) -> Callable[[ModuleType]
             execute(module)
             return
         hide_tensorboard_advice()
-        with hashable_config_classes():
+        importing.supply_find_module()
+        importing.supply_typing_io()
+        importing.supply_jit_script()
+        with importing.hashable_config_classes():
             execute(module)
         checkpoints.allow_checkpoint_contents()
         checkpoints.supply_missing_criterion_state()
         checkpoints.copy_checkpoints_whole()
+        resuming.broadcast_any_object()
+        resuming.start_moving_average_from_model()
         turn_off_encoder_fast_path()
         keep_bart_task_arguments()
         find_installed_plugin()
@@ -42,27 +45,6 @@ def hide_tensorboard_advice() -> None:
     logging.getLogger("fairseq.tasks.text_to_speech").addFilter(
         lambda record: "install tensorboardX" not in record.getMessage()
     )
-
-
-@contextmanager
-def hashable_config_classes() -> Iterator[None]:
-    """Python 3.11 refuses unhashable dataclass defaults, and fairseq and hydra nest configs so.
-
-    A `default_factory` would not do: fairseq's `hydra_init` reads each field's `.default`.
-    """
-    process_class = dataclasses._process_class  # type: ignore[attr-defined]
-
-    def process_hashable(cls: type, *args: Any, **kwargs: Any) -> type:
-        result = process_class(cls, *args, **kwargs)
-        if result.__hash__ is None and cls.__module__.split(".")[0] in ("fairseq", "hydra"):
-            result.__hash__ = object.__hash__
-        return result
-
-    dataclasses._process_class = process_hashable  # type: ignore[attr-defined]
-    try:
-        yield
-    finally:
-        dataclasses._process_class = process_class  # type: ignore[attr-defined]
 
 
 def turn_off_encoder_fast_path() -> None:

@@ -74,6 +74,14 @@ def test_augmenters_that_fit_are_taken_over(data, matched, tmp_path, caplog, cha
     assert stages_logged(caplog) == [stage] * 2
 
 
+def test_a_moving_average_starts_from_a_checkpoint_that_has_none(data, mle, tmp_path):
+    flags = f"{BRIEF} --finetune-from-model {mle} --store-ema --ema-decay 1 --max-update 1"
+    state, name = toy.train(data, flags, tmp_path), "decoder.embed_tokens.weight"
+    start = torch.load(mle)["model"][name]
+    assert torch.equal(state["extra_state"]["ema"][name], start)
+    assert not torch.equal(state["model"][name], start)
+
+
 def test_going_back_to_the_stock_criterion(data, matched, tmp_path):
     state = toy.train(
         data, f"{toy.MLE} --finetune-from-model {matched} --max-update 1 --lr 0", tmp_path
