@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install test demo
+.PHONY: install test test-gpu test-install demo
 
 install: .venv/installed
 
@@ -17,7 +17,15 @@ test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-gpu: install
+	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch sees no GPU")'
+	$(BIN)/pytest tests/gpu
+	$(BIN)/python benchmarks/step_cost.py --model iwslt --sentences 160 --fp16
+
+test-install: install
+	$(BIN)/pytest --verbose tests/install/installing.py
 
 demo: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" bash examples/demo/run.sh demo-output
