@@ -20,8 +20,9 @@ from fairseq.trainer import Trainer
 import fairseq_s2sdm  # noqa: F401
 
 SMALL = " ".join(
-    f"--{side}-layers 2 --{side}-embed-dim 128 --{side}-ffn-embed-dim 512 --{side}-attention-heads 4"
+    f"--{side}-{size}"
     for side in ("encoder", "decoder")
+    for size in ("layers 2", "embed-dim 128", "ffn-embed-dim 512", "attention-heads 4")
 )
 MODELS = {"small": f"--arch transformer {SMALL}", "iwslt": "--arch transformer_iwslt_de_en"}
 DM = "--criterion distribution_matching --dm-augmenter-warmup 0"

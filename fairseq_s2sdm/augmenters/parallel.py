@@ -80,7 +80,7 @@ class ParallelAugmenter(LearntAugmenter):
         return self.neighbours(self.embed_tokens(neighbours).flatten(2))
 
     def read(self, reference: Tensor) -> tuple[list[Tensor], Tensor]:
-        """What `substitute_logits` takes, and the log-odds of an edit, all as (batch, time, ...)."""
+        """What `substitute_logits` takes, and the log-odds of an edit, as (batch, time, ...)."""
         context, own = self.context(reference), self.embed_tokens(reference)
         editable = self.editable(reference)
         preferences = self.gate(torch.cat([context * own, own], dim=-1)).squeeze(-1)

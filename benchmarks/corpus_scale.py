@@ -1,6 +1,6 @@
-"""Measures the CPU time and peak memory of `s2sdm prepare` on synthetic corpora.
+"""Measures the CPU time and peak memory of preparing and training on synthetic corpora.
 
-    python benchmarks/prepare_scale.py 100000 1000000 [--subwords sentencepiece]
+    python benchmarks/corpus_scale.py 100000 1000000 [--subwords sentencepiece]
 
 Each corpus is one TSV file, so the run includes dropping duplicates and splitting. Its words
 follow Zipf's law, and a sentence has 20 on average, as in news text.
@@ -18,6 +18,12 @@ import numpy
 WORD_TYPES = 300_000  # in each language
 SYLLABLES = [first + second for first in ["", *"bdfghklmnprstwz"] for second in "aeiouäü"]
 PAIRS_AT_ONCE = 10_000
+TRAINING = (
+    "--user-dir fairseq_s2sdm --criterion distribution_matching --dm-augmenter-warmup 100 "
+    "--arch transformer --share-all-embeddings --encoder-layers 2 --decoder-layers 2 "
+    "--encoder-embed-dim 128 --encoder-ffn-embed-dim 512 --optimizer adam --lr 0.001 "
+    "--max-tokens 500 --disable-validation --no-save --num-workers 0 --cpu"
+)
 
 
 def invent_words(rng: numpy.random.Generator) -> numpy.ndarray:
@@ -44,20 +50,28 @@ def write_corpus(path: Path, pairs: int) -> None:
                 file.write(f"{source}.\t{target}.\n")
 
 
-def measure(pairs: int, subwords: str) -> str:
+def cost_of(command: str, *arguments: str) -> str:
+    program = Path(sys.executable).with_name(command)
+    one_thread = {**os.environ, "OMP_NUM_THREADS": "1"}
+    process = subprocess.Popen([program, *arguments], stdout=sys.stderr, env=one_thread)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{command} failed")
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return f"{usage.ru_utime + usage.ru_stime:.0f} s, {peak_bytes / 1e9:.2f} GB"
+
+
+def measure(pairs: int, subwords: str) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         write_corpus(corpus := Path(folder, "pairs.tsv"), pairs)
-        command = [str(Path(sys.executable).with_name("s2sdm")), "prepare", "-s", "de", "-t", "en"]
-        command += ["--train", str(corpus), "--out", f"{folder}/data", "--subwords", subwords]
-        _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
-        if status:
-            sys.exit("s2sdm prepare failed")
-        megabytes = corpus.stat().st_size / 1e6
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return (
-        f"{pairs:,} pairs ({megabytes:.0f} MB), {subwords}: "
-        f"{usage.ru_utime + usage.ru_stime:.0f} s of CPU, {peak_bytes / 1e9:.2f} GB at the peak"
-    )
+        data = f"{folder}/data"
+        preparing = f"prepare -s de -t en --subwords {subwords}".split()
+        return [
+            f"{pairs:,} ({corpus.stat().st_size / 1e6:.0f} MB)",
+            cost_of("s2sdm", *preparing, "--train", str(corpus), "--out", data),
+            cost_of("fairseq-train", data, *TRAINING.split(), "--max-update", "1"),
+            cost_of("fairseq-train", data, *TRAINING.split(), "--max-update", "200"),
+        ]
 
 
 if __name__ == "__main__":
@@ -65,5 +79,6 @@ if __name__ == "__main__":
     parser.add_argument("sizes", nargs="+", type=int, metavar="PAIRS")
     parser.add_argument("--subwords", choices=["bpe", "sentencepiece"], default="bpe")
     args = parser.parse_args()
+    print("| Pairs | `prepare` | Start and one update | Start and 200 updates |\n|---|---|---|---|")
     for size in args.sizes:
-        print(measure(size, args.subwords), flush=True)
+        print(f"| {' | '.join(measure(size, args.subwords))} |", flush=True)
