@@ -66,12 +66,13 @@ class ParallelAugmenter(LearntAugmenter):
     def log_prob(self, reference: Tensor, tokens: Tensor) -> Tensor:
         return self.total_log_prob(*self.read(reference), tokens, tokens.ne(reference.unsqueeze(1)))
 
-    def soft_labels(self, reference: Tensor, positions: Tensor) -> SoftLabels:
-        """The whole distribution at the positions where the mask (batch, time) is true."""
+    def soft_labels(self, reference: Tensor, sampled: Tensor, scored: Tensor) -> SoftLabels:
+        """Labels for a paraphrase of each reference, where `scored`. All are (batch, time)."""
         inputs, gate_logits = self.read(reference)
-        logits = self.substitute_logits(*(each[positions] for each in inputs))
-        gate = gate_logits[positions].sigmoid()
-        return SoftLabels(reference[positions], gate, logits.softmax(-1), logits.log_softmax(-1))
+        edited = sampled.ne(reference) & scored
+        logits = self.substitute_logits(*(each[edited] for each in inputs))
+        gate = gate_logits[scored].sigmoid()
+        return SoftLabels(reference[scored], gate, edited[scored], logits.log_softmax(dim=-1))
 
     def context(self, reference: Tensor) -> Tensor:
         """What the neighbours say of each position, as (batch, time, width)."""

@@ -14,7 +14,7 @@ from torch import Tensor
 from fairseq_s2sdm.training.grid import Grid
 
 # On a CPU a chunk should stay in the cache; a GPU wants few, large kernels.
-CHUNK_LOGITS = {"cpu": 2**21, "cuda": 2**26}
+CHUNK_LOGITS = {"cpu": 2**22, "cuda": 2**26}
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,18 @@ class Chunk:
     """Whole rows of a grid with all their views, and only the positions that are scored."""
 
     rows: slice
+    first_position: int  # among the scored positions of the whole grid
     scored: Tensor  # (rows, time)
     labels: Tensor  # (positions,)
     log_probs: Tensor  # (positions, views, vocabulary), in fp32
 
-    def label_scores(self) -> Tensor:
-        """Each label's log-probability, as (positions, views)."""
-        labels = self.labels.view(-1, 1, 1).expand(-1, self.log_probs.size(1), 1)
-        return self.log_probs.gather(2, labels).squeeze(2)
+    def read(self, whole: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """The labels' log-probabilities and the sums over the vocabulary, as (positions, views).
+
+        The third result is all of `log_probs` at the positions where the mask `whole` is true.
+        """
+        places = self.labels[:0] if whole is None else whole.nonzero().squeeze(1)
+        return ReadOut.apply(self.log_probs, self.labels, places)
 
     def by_sentence(self, values: Tensor) -> Tensor:
         """From (positions, ...) to (rows, time, ...), with zeros where nothing is scored."""
@@ -48,6 +52,7 @@ def chunked_loss(grid: Grid, loss_of: Callable[[Chunk], Tensor]) -> Tensor:
     total = features.new_zeros((), dtype=torch.float32)
     feature_gradient = torch.zeros_like(features)
     gradients: dict[Tensor, Tensor] = {}
+    position = 0
 
     for first in range(0, len(features), step):
         rows = slice(first, first + step)
@@ -57,7 +62,8 @@ def chunked_loss(grid: Grid, loss_of: Callable[[Chunk], Tensor]) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
             log_probs = logits.log_softmax(dim=-1, dtype=torch.float32)
             del logits
-            loss = loss_of(Chunk(rows, scored, grid.targets[rows][scored], log_probs))
+            loss = loss_of(Chunk(rows, position, scored, grid.targets[rows][scored], log_probs))
+        position += len(packed)
         total += loss.detach()
         if training:
             of_packed, *found = torch.autograd.grad(
@@ -65,13 +71,34 @@ def chunked_loss(grid: Grid, loss_of: Callable[[Chunk], Tensor]) -> Tensor:
             )
             feature_gradient[rows][scored] = of_packed
             for parameter, gradient in zip(grid.parameters, found, strict=True):
-                if gradient is not None:
-                    gradients[parameter] = gradients.get(parameter, 0) + gradient.float()
+                if gradient is not None and parameter in gradients:
+                    gradients[parameter] += gradient
+                elif gradient is not None:
+                    gradients[parameter] = gradient.to(torch.float32, copy=True)
     if not training:
         return total
     return KnownGradients.apply(
         total, [feature_gradient, *gradients.values()], features, *gradients
     )
+
+
+class ReadOut(torch.autograd.Function):
+    """Three reads of the log-probabilities. Autograd would fill a whole gradient for each."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, log_probs: Tensor, labels: Tensor, places: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        labels = labels.view(-1, 1, 1).expand(-1, log_probs.size(1), 1)
+        ctx.save_for_backward(labels, places)
+        return log_probs.gather(2, labels).squeeze(2), log_probs.sum(dim=2), log_probs[places]
+
+    @staticmethod
+    def backward(ctx: Any, scores: Tensor, sums: Tensor, rows: Tensor) -> tuple[Tensor | None, ...]:
+        labels, places = ctx.saved_tensors
+        gradient = sums.unsqueeze(2).expand(-1, -1, rows.size(2)).clone()
+        gradient.scatter_add_(2, labels, scores.unsqueeze(2))
+        return gradient.index_add_(0, places, rows), None, None
 
 
 class KnownGradients(torch.autograd.Function):

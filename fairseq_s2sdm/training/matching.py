@@ -8,9 +8,9 @@ from torch import Tensor
 
 from fairseq_s2sdm.objective import estimator
 from fairseq_s2sdm.objective.smoothing import label_smoothed
-from fairseq_s2sdm.objective.soft_labels import log_mixture, prefix_weights
+from fairseq_s2sdm.objective.soft_labels import Predictions, SoftLabels, prefix_log_weights
 from fairseq_s2sdm.training.batch import Batch
-from fairseq_s2sdm.training.grid import decode_grid
+from fairseq_s2sdm.training.grid import Grid, decode_grid
 from fairseq_s2sdm.training.kernel import Chunk, chunked_loss
 from fairseq_s2sdm.training.learning_side import LearningSide
 from fairseq_s2sdm.training.side import Draw, Side
@@ -39,20 +39,26 @@ class Matching:
         """With `teach`, the augmenters gather their gradients from the same samples and scores."""
         source, target = draws
         grid = decode_grid(model, batch, source.paraphrases.tokens, target.paraphrases.tokens)
-        references = batch.target.repeat_interleave(self.target.samples, dim=0)
+        soft_labels = self.soft_labels(batch, grid, teach)
         scores, correct = [], batch.target.new_zeros(())
+        predictions: list[Predictions] = []
 
         def loss_of(chunk: Chunk) -> Tensor:
-            token_scores = chunk.by_sentence(chunk.label_scores())  # (rows, time, sources)
+            labels = soft_labels and soft_labels.part(chunk.first_position, len(chunk.labels))
+            sampled, sums, at_edits = chunk.read(labels.edited if labels else None)
+            token_scores = chunk.by_sentence(sampled)  # (rows, time, sources)
             row_scores = token_scores.sum(dim=1)
             scores.append(row_scores.detach())
             if self.counts_correct:
                 correct.add_(chunk.log_probs[:, 0].argmax(dim=-1).eq(chunk.labels).sum())
-            if self.has_soft_labels:
-                nll = self.soft_label_loss(chunk, token_scores, references[chunk.rows], teach)
+            if labels:
+                log_weights = prefix_log_weights(token_scores)[chunk.scored]
+                predicted = labels.predictions(sampled, at_edits, log_weights)
+                predictions.append(predicted.detach())
+                nll = labels.cross_entropy(predicted)
             else:
                 nll = estimator.model_surrogate(row_scores.unsqueeze(1))
-            flat_scores = chunk.by_sentence(chunk.log_probs.sum(dim=-1)).sum(dim=1)
+            flat_scores = chunk.by_sentence(sums).sum(dim=1)
             summed_nll = -(estimator.importance_weights(row_scores) * flat_scores).sum()
             smoothed = label_smoothed(nll, summed_nll, self.label_smoothing, grid.vocabulary)
             return smoothed / self.target.samples
@@ -63,6 +69,8 @@ class Matching:
             outcome = Outcome(loss, source, target, pair_scores, self.penalty(source), correct)
             if teach:
                 self.teach_from_samples(outcome)
+            if teach and soft_labels:
+                self.teach_from_predictions(soft_labels, Predictions.joined(predictions), grid)
         return outcome
 
     def draw(self, batch: Batch) -> tuple[Draw, Draw]:
@@ -78,16 +86,13 @@ class Matching:
     def has_soft_labels(self) -> bool:
         return hasattr(self.target.augmenter, "soft_labels")
 
-    def soft_label_loss(
-        self, chunk: Chunk, token_scores: Tensor, references: Tensor, teach: bool
-    ) -> Tensor:
-        side: Any = self.target
-        mixture = log_mixture(chunk.log_probs, prefix_weights(token_scores)[chunk.scored])
-        with torch.set_grad_enabled(teach):
-            labels = side.augmenter.soft_labels(references, chunk.scored)
-            if teach:
-                side.learn(labels.divergence(mixture).sum(), chunk.scored)
-        return labels.cross_entropy(mixture).sum()
+    def soft_labels(self, batch: Batch, grid: Grid, teach: bool) -> SoftLabels | None:
+        if not self.has_soft_labels:
+            return None
+        augmenter: Any = self.target.augmenter
+        references = batch.target.repeat_interleave(self.target.samples, dim=0)
+        with torch.set_grad_enabled(teach), torch.autocast(references.device.type, enabled=False):
+            return augmenter.soft_labels(references, grid.targets, grid.scored)
 
     @torch.no_grad()
     def penalty(self, source: Draw) -> Tensor:
@@ -95,6 +100,10 @@ class Matching:
         if isinstance(self.source, LearningSide) and self.source.prior is not None:
             return penalty - self.source.prior.log_prob(source.reference, source.paraphrases.tokens)
         return penalty
+
+    @torch.enable_grad()
+    def teach_from_predictions(self, labels: SoftLabels, model: Predictions, grid: Grid) -> None:
+        self.learning_sides["target"].learn(labels.divergence(model), grid.scored)
 
     @torch.enable_grad()
     def teach_from_samples(self, outcome: Outcome) -> None:
