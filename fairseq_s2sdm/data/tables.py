@@ -26,8 +26,13 @@ def read_table(
         raise UserError(f"{path}: {path.suffix} files are not read. Save it as CSV, TSV or XLSX.")
     if path.suffix.lower() in WORKBOOKS:
         return _read_workbook(path, languages, columns)
-    rows = dropwhile(lambda row: len(row[1]) == 1, _filled(delimited_rows(path)))  # titles
-    layout = find_layout(top := list(islice(rows, SAMPLE_ROWS)), languages, columns, str(path))
+    rows = _filled(delimited_rows(path))
+    sample = list(islice(rows, SAMPLE_ROWS))
+    top = list(dropwhile(lambda row: len(row[1]) == 1, sample))  # without titles
+    layout = find_layout(top, languages, columns, str(path))
+    if not layout.header and 2 * sum(len(cells) == 1 for _, cells in sample) > len(sample):
+        # One language's sentences, of which a few hold a comma or a semicolon.
+        raise UserError(f"{path} has one cell in most rows. Give a column for each language.")
     return _pairs(_within_width(chain(top, rows), layout, path), layout, languages, str(path))
 
 

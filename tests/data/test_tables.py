@@ -141,6 +141,7 @@ def test_a_workbook_without_a_header(tmp_path):
         ("a.csv", "de,en\nEins,One\n", ["1", "3"], "columns 1 to 2"),
         ("a.csv", "de,en\nEins,One\n", ["0", "1"], "columns 1 to 2"),
         ("a.txt", "Eins\nZwei\n", None, "no row with two cells"),
+        ("a.csv", "One.\nIt is wet; it rains.\nThree.\n", None, "one cell in most rows"),
         ("a.csv", "de,en\nGröße,Size\n".encode("cp1252"), None, "a.csv, line 2, is not UTF-8"),
         ("a.xls", "", None, "Save it as CSV, TSV or XLSX"),
         ("a.xlsx", workbook(a=PAIRS)[:500], None, "not a whole XLSX workbook"),

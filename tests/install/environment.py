@@ -54,7 +54,7 @@ class Environment:
         runs = json.loads((self.folder / "out/results.json").read_text("utf-8"))["runs"]
         (matched,) = (run for run in runs if run["method"] == "dm")
         assert matched["test"]["bleu"] > 15
-        assert "<svg" in (self.folder / "out/report.html").read_text("utf-8")
+        assert "image/svg" in (self.folder / "out/report.html").read_text("utf-8")
 
         checkpoint = Path("out", matched["checkpoint"])
         assert "BLEU4" in self.run("fairseq-generate", "data", "--path", checkpoint, "--cpu")
