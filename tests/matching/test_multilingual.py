@@ -58,3 +58,13 @@ def test_paraphrases_keep_their_tags_and_their_language(data, flags, arch):
                 assert all(
                     tags_and_languages(p) == tags_and_languages(original) for p in paraphrases
                 )
+
+
+@pytest.mark.parametrize("rival", ["raml", "reinforce", "rdrop", "simcut"])
+@pytest.mark.parametrize(("flags", "arch"), [SET_UPS[0], SET_UPS[1], SET_UPS[3]])
+def test_the_rivals_learn_too(data, flags, arch, rival):
+    trainer, batches = toy.start_training(data, f"{flags} --criterion {rival}", arch)
+    before = trainer.valid_step(batches[0])["loss"]
+    for _ in range(4):
+        trainer.train_step(batches[:1])
+    assert trainer.valid_step(batches[0])["loss"] < before
