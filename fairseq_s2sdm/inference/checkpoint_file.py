@@ -5,10 +5,12 @@ import re
 from pathlib import Path
 from typing import Any
 
+import torch
 from fairseq import checkpoint_utils
 
 from fairseq_s2sdm.data.settings import FolderSettings
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.inference import inert_pickle
 
 MODEL_FILE = "model.pt"
 # Files that only initialise a model. They may be gone, and the weights replace them anyway.
@@ -31,6 +33,8 @@ def weights_file(path: Path | str) -> Path:
 def load_state(file: Path) -> dict[str, Any]:
     """A checkpoint as fairseq loads it, less the optimiser's state."""
     try:
+        if torch.__version__ < "2.6":
+            torch.load(file, map_location="cpu", pickle_module=inert_pickle, weights_only=False)
         state = checkpoint_utils.load_checkpoint_to_cpu(str(file), INITIALISERS)
     except (PermissionError, MemoryError):
         raise

@@ -1,3 +1,4 @@
+import pickle
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from fairseq_s2sdm import AugmenterSettings, Translator, UserError
 from fairseq_s2sdm.augmenters import storage
 from fairseq_s2sdm.augmenters.registry import build_augmenter
 from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.inference import inert_pickle
 from fairseq_s2sdm.inference.checkpoints import export_model
 from tests.commands import run
 from tests.data.preparing import full_disk
@@ -54,10 +56,22 @@ def test_a_file_that_is_no_checkpoint(tmp_path, content):
     assert "fairseq checkpoint" in refusal(file)
 
 
-@pytest.mark.skipif(torch.__version__ < "2.6", reason="older torch loads anything")
-def test_a_checkpoint_with_foreign_objects_names_them(tmp_path):
-    torch.save({"model": Path("a")}, tmp_path / "other.pt")
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_checkpoint_with_foreign_objects_names_them(tmp_path, zipped):
+    torch.save({"model": Path("a")}, tmp_path / "other.pt", _use_new_zipfile_serialization=zipped)
     assert "PosixPath, which could run code" in refusal(tmp_path / "other.pt")
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_the_loader_for_old_torch_takes_checkpoints_alone(checkpoint, zipped):
+    def through_file(state):
+        torch.save(state, checkpoint, _use_new_zipfile_serialization=zipped)
+        return torch.load(checkpoint, pickle_module=inert_pickle, weights_only=False)
+
+    state = torch.load(checkpoint)
+    torch.testing.assert_close(through_file(state)["model"], state["model"])
+    with pytest.raises(pickle.UnpicklingError, match="PosixPath"):
+        through_file({**state, "extra_state": Path("a")})
 
 
 def test_a_dictionary_of_another_size(checkpoint, data, tmp_path):

@@ -4,9 +4,8 @@ import shutil
 import zipfile
 from pathlib import Path
 
-import torch
-
 from fairseq_s2sdm.experiments.runs import BEST, LAST
+from fairseq_s2sdm.inference.checkpoint_file import load_state
 
 
 def repair_checkpoints(folder: Path) -> None:
@@ -28,8 +27,7 @@ def repair_checkpoints(folder: Path) -> None:
 def updates_in(checkpoint: Path) -> int:
     if not checkpoint.exists():
         return 0
-    state = torch.load(checkpoint, map_location="cpu", weights_only=True)
-    return int(state["optimizer_history"][-1]["num_updates"])
+    return int(load_state(checkpoint)["optimizer_history"][-1]["num_updates"])
 
 
 def remove_spare_checkpoints(folder: Path) -> None:
