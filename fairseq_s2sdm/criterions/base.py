@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Optional
 
 import torch
@@ -72,6 +72,7 @@ class TrainingCriterion(LabelSmoothedCrossEntropyCriterion):
             return self.cross_entropy(model, sample, reduce)
         self.begin_epoch(model)
         batch = Batch.from_sample(sample, self.task, self.ignore_prefix_size)
+        batch = replace(batch, loss_scale=self.progress.loss_scale)
         loss, figures = as_forward(model, lambda bare: self.training_loss(bare, batch))
         sentences = len(batch.target)
         sample_size = sentences if self.sentence_avg else sample["ntokens"]

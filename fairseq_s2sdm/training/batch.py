@@ -20,6 +20,7 @@ class Batch:
     left_pad_source: bool = True
     left_pad_target: bool = False
     ignored_prefix: int = 0
+    loss_scale: float = 1.0  # for the gradients that the kernel takes ahead of fairseq
 
     @classmethod
     def from_sample(cls, sample: dict[str, Any], task: Any, ignored_prefix: int = 0) -> "Batch":

@@ -33,6 +33,7 @@ class Grid:
     vocabulary: int
     project: Callable[[Tensor], Tensor]  # from features to logits
     parameters: list[Tensor]  # they include all that `project` trains
+    loss_scale: float = 1.0
 
 
 def decode_grid(model: Any, batch: Batch, sources: Tensor, targets: Tensor) -> Grid:
@@ -61,6 +62,7 @@ def decode_grid(model: Any, batch: Batch, sources: Tensor, targets: Tensor) -> G
         vocabulary=len(model.decoder.dictionary),
         project=model.decoder.output_layer if separable else torch.nn.Identity(),
         parameters=[p for p in model.decoder.parameters() if separable and p.requires_grad],
+        loss_scale=batch.loss_scale,
     )
 
 

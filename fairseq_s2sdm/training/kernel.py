@@ -67,7 +67,7 @@ def chunked_loss(grid: Grid, loss_of: Callable[[Chunk], Tensor]) -> Tensor:
         total += loss.detach()
         if training:
             of_packed, *found = torch.autograd.grad(
-                loss, [packed, *grid.parameters], allow_unused=True
+                loss * grid.loss_scale, [packed, *grid.parameters], allow_unused=True
             )
             feature_gradient[rows][scored] = of_packed
             for parameter, gradient in zip(grid.parameters, found, strict=True):
@@ -78,7 +78,7 @@ def chunked_loss(grid: Grid, loss_of: Callable[[Chunk], Tensor]) -> Tensor:
     if not training:
         return total
     return KnownGradients.apply(
-        total, [feature_gradient, *gradients.values()], features, *gradients
+        total, grid.loss_scale, [feature_gradient, *gradients.values()], features, *gradients
     )
 
 
@@ -102,13 +102,17 @@ class ReadOut(torch.autograd.Function):
 
 
 class KnownGradients(torch.autograd.Function):
-    """Ties a loss to inputs whose gradients have been worked out already."""
+    """Ties a loss to inputs whose gradients have been worked out already, times `scale`."""
 
     @staticmethod
-    def forward(ctx: Any, loss: Tensor, gradients: list[Tensor], *inputs: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, loss: Tensor, scale: float, gradients: list[Tensor], *inputs: Tensor
+    ) -> Tensor:
+        ctx.scale = scale
         ctx.save_for_backward(*gradients)
         return loss.clone()
 
     @staticmethod
-    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, *(gradient * scale for gradient in ctx.saved_tensors)
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        factor = upstream / ctx.scale
+        return None, None, None, *(gradient * factor for gradient in ctx.saved_tensors)

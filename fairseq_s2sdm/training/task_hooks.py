@@ -18,6 +18,7 @@ class Progress:
     update: int = 0  # fairseq's count, which starts again when fine-tuning
     batch: int = 0  # within the update, under --update-freq
     dummy_batch: bool = False  # one that only keeps a rank in step with the others
+    loss_scale: float = 1.0  # in half precision, fairseq multiplies the loss by it
 
 
 class Observer(Protocol):
@@ -52,6 +53,7 @@ def observe(task: Any, observer: Observer) -> Progress:
             observer.abandon_update()
             progress.batch = 0
         progress.update, progress.dummy_batch = update_num, ignore_grad
+        progress.loss_scale = loss_scale(optimizer)
         try:
             return train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
         finally:
@@ -71,6 +73,12 @@ def observe(task: Any, observer: Observer) -> Progress:
     task.train_step = observed_train_step
     task.optimizer_step = observed_optimizer_step
     return progress
+
+
+def loss_scale(optimizer: Any) -> float:
+    if isinstance(optimizer, AMPOptimizer):
+        return float(optimizer.scaler.get_scale())
+    return float(getattr(getattr(optimizer, "scaler", None), "loss_scale", 1))
 
 
 def finite_gradients(model: Any) -> bool:

@@ -62,3 +62,26 @@ def test_an_overflow_leaves_no_trace_in_the_augmenters(data, monkeypatch, flags)
         states.append(toy.learnt_by(trainer)["criterion"])
     assert states[0]["updates"] == 1
     toy.assert_identical(*states)
+
+
+@pytest.mark.parametrize("flags", ["--fp16 --fp16-no-flatten-grads", "--memory-efficient-fp16"])
+def test_the_loss_scale_reaches_the_projection(data, flags):
+    """Otherwise no lower scale could cure an overflow there."""
+
+    def gradients_at(scale):
+        trainer, batches = toy.start_training(data, f"{MATCHING} {flags} --fp16-init-scale {scale}")
+        of_logits = []
+        projection = trainer.get_model().decoder.output_projection
+        projection.register_full_backward_hook(lambda _, __, found: of_logits.append(found[0]))
+        of_weights = flat_gradients(toy.loss_and_gradients(trainer, batches[0]))
+        return of_logits[0].float(), of_weights
+
+    for low, high in zip(gradients_at(1), gradients_at(8), strict=True):
+        assert (high - 8 * low).norm() < 0.01 * high.norm()
+
+
+def test_a_large_loss_scale_does_not_overflow_in_the_unused_parameter(data):
+    trainer, batches = toy.start_training(data, f"{MATCHING} --memory-efficient-fp16")
+    criterion = trainer.get_criterion()
+    (criterion(trainer.get_model().train(), batches[0])[0] * 2**17).backward()
+    assert criterion.anchor.grad == 0
