@@ -13,7 +13,7 @@ from fairseq_s2sdm.criterions.base import Log, TrainingCriterion
 from fairseq_s2sdm.criterions.matching_config import DistributionMatchingConfig, check_config
 from fairseq_s2sdm.criterions.matching_setup import build_matching
 from fairseq_s2sdm.training.batch import Batch
-from fairseq_s2sdm.training.corpus import count_tokens, updates_per_epoch
+from fairseq_s2sdm.training.corpus import count_tokens, first_shard, updates_per_epoch
 from fairseq_s2sdm.training.distributed import private_randomness, rank, unwrapped
 from fairseq_s2sdm.training.matching_log import figures_of, log_averages
 from fairseq_s2sdm.training.stages import Stages, announce, default_warmup
@@ -39,7 +39,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
 
     def begin_training(self, model: Any) -> None:
         counts: tuple[Any, Any] = (None, None)
-        if (dataset := self.task.datasets.get(self.cfg.train_subset)) is not None:
+        if (dataset := first_shard(self.task, self.cfg.train_subset)) is not None:
             counts = count_tokens(self.task, dataset)
             self.epoch_length = updates_per_epoch(self.task, dataset, model, self.cfg)
         limits = utils.resolve_max_positions(self.task.max_positions(), model.max_positions())
@@ -64,7 +64,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
             self.pretrain(Batch.from_sample(sample, self.task))
             loss, sample_size, log = self.cross_entropy(model, sample)
         # Distributed wrappers expect a gradient for every parameter.
-        return loss + 0 * self.anchor.sum(), sample_size, log
+        return loss + 0 * self.anchor.float().sum(), sample_size, log
 
     def update_stage(self) -> None:
         if not self.stages.matching and self.stages.updates >= self.stages.warmup:

@@ -40,4 +40,6 @@ def restore(state: dict[str, Any] | None, matching: Matching, stages: Stages) ->
     for name, side in matching.learning_sides.items():
         side.load_state_dict(state[name])
     stages.updates, stages.matching = state["updates"], state["matching"]
+    if stages.matching:
+        logger.info("the checkpoint's augmenters have warmed up already, so matching goes on")
     return True

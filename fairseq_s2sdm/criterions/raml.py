@@ -12,7 +12,7 @@ from fairseq_s2sdm.criterions.base import Log, TrainingCriterionConfig
 from fairseq_s2sdm.criterions.matching_config import MOST_SAMPLES, flag
 from fairseq_s2sdm.criterions.rival import RivalCriterion
 from fairseq_s2sdm.training.batch import Batch
-from fairseq_s2sdm.training.corpus import count_tokens
+from fairseq_s2sdm.training.corpus import count_tokens, first_shard
 from fairseq_s2sdm.training.grid import decode_grid
 from fairseq_s2sdm.training.kernel import Chunk, chunked_loss
 from fairseq_s2sdm.training.payoff import PayoffSampler
@@ -41,7 +41,7 @@ class RAMLCriterion(RivalCriterion):
         )
 
     def begin_training(self, model: Any) -> None:
-        if (dataset := self.task.datasets.get(self.cfg.train_subset)) is not None:
+        if (dataset := first_shard(self.task, self.cfg.train_subset)) is not None:
             self.payoff.substitutes.restrict_to(count_tokens(self.task, dataset)[1])
         self.payoff.substitutes.to(next(model.parameters()).device)
 

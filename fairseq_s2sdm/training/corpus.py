@@ -1,5 +1,6 @@
 """What the criterion needs to know of the training data."""
 
+import copy
 import math
 from collections import defaultdict
 from typing import Any
@@ -13,6 +14,15 @@ from torch import Tensor
 from fairseq_s2sdm.training.distributed import world_size
 
 COUNTED_PAIRS = 200_000  # spread evenly over a larger corpus, to keep the start quick
+
+
+def first_shard(task: Any, split: str) -> Any:
+    """The data of epoch 1, so that a resumed run counts what it counted at its start."""
+    if split in task.datasets and task.has_sharded_data(split):
+        task = copy.copy(task)
+        task.datasets = {}
+        task.load_dataset(split, epoch=1, combine=True)
+    return task.datasets.get(split)
 
 
 def count_tokens(task: Any, dataset: Any) -> tuple[Tensor, Tensor]:

@@ -43,3 +43,24 @@ def test_killed_in_each_stage(tmp_path, monkeypatch, method):
     toy.assert_identical(*map(toy.learnt, ends))
     averages = ({**end, "model": end["extra_state"]["ema"]} for end in ends)
     toy.assert_identical(*map(toy.learnt, averages))
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        f"{toy.augmenters('uniform', 'parallel')} --dm-augmenter-warmup 2",
+        "--criterion raml",
+        f"{toy.DM} --dm-augmenter-warmup 2 --task translation_multi_simple_epoch "
+        "--lang-pairs de-en --langs de,en",
+    ],
+)
+def test_resumed_on_another_shard(tmp_path, method):
+    words = [f"{language}{number}" for language in ("de", "en") for number in range(13)]
+    shards = [
+        toy.write_folder(tmp_path / f"shard{size}", toy.word_for_word(16, words=size), words=words)
+        for size in (6, 12)
+    ]
+    data = ":".join(map(str, shards))
+    toy.train(data, f"{method} --max-epoch 1", tmp_path / "resumed")
+    ends = [toy.train(data, f"{method} --max-epoch 3", tmp_path / n) for n in ("resumed", "whole")]
+    toy.assert_identical(*map(toy.learnt, ends))
