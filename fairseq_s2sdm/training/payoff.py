@@ -27,7 +27,8 @@ class PayoffSampler:
         """From (batch, time) to (batch, count, time), with torch's global generator."""
         editable = self.substitutes.editable(reference).unsqueeze(1)
         distances = torch.arange(reference.size(1) + 1, device=reference.device)
-        logits = (-distances / self.temperature).where(distances <= editable.sum(dim=2), -math.inf)
+        possible = distances <= editable.sum(dim=2)
+        logits = torch.where(possible, -distances / self.temperature, -math.inf)
         edits = torch.multinomial(logits.softmax(dim=1), count, replacement=True)
 
         copies = reference.unsqueeze(1).repeat(1, count, 1)

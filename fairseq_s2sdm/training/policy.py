@@ -26,16 +26,22 @@ SHRINK_AT = 0.75  # dropping finished rows copies every cache, so it waits until
 def without_dropout(model: nn.Module) -> Iterator[None]:
     """Evaluation mode, but for torch's RNNs: cuDNN gives no gradient in that mode."""
     rates = {module: module.dropout for module in model.modules() if isinstance(module, nn.RNNBase)}
+    # --checkpoint-activations would run these again in the backward pass, with dropout back on.
+    recomputed = {m: m.forward for m in model.modules() if hasattr(m, "precheckpoint_forward")}
     was_training = model.training
     model.eval()
     for rnn in rates:
         rnn.train().dropout = 0.0
+    for module in recomputed:
+        vars(module)["forward"] = module.precheckpoint_forward
     try:
         yield
     finally:
         model.train(was_training)
         for rnn, rate in rates.items():
             rnn.dropout = rate
+        for module, forward in recomputed.items():
+            vars(module)["forward"] = forward
 
 
 @torch.no_grad()
@@ -56,7 +62,7 @@ def sample_targets(model: Any, batch: Batch, count: int, given: Tensor) -> Tenso
         token = draw_tokens(next_token(model, history, encoded, caches, batch.pad))
         if step < most_given:
             token = batch.target[example, step].where(step < given[example], token)
-        samples[rows, step] = token.where(running, batch.pad)
+        samples[rows, step] = token.masked_fill(~running, batch.pad)
         history = torch.cat([history, token.unsqueeze(1)], dim=1)
         running &= token.ne(ends[example]) & (step + 1 < limits[example])
         left = running.nonzero().squeeze(1)

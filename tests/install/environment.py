@@ -41,17 +41,24 @@ class Environment:
     def files_of_the_plugin(self):
         return [*self.venv.rglob("*s2sdm*")]
 
+    def compare(self, out, methods, flags):
+        model = "--encoder-embed-dim 64 --encoder-ffn-embed-dim 64 --max-tokens 500 --cpu"
+        command = f"compare data --out {out} --seeds 1 --methods {methods} -- {model} {flags}"
+        self.run("s2sdm", *command.split())
+        return json.loads((self.folder / out / "results.json").read_text("utf-8"))["runs"]
+
+    def check_other_methods(self):
+        """After `check_main_job`. Each method calls torch in ways of its own."""
+        methods = "dm-paper,switchout,raml,reinforce,rdrop,simcut"
+        runs = self.compare("others", methods, "--max-update 4")
+        assert {run["method"] for run in runs if run["test"]} == {"mle", *methods.split(",")}
+
     def check_main_job(self):
         """From raw text to a report, then fairseq's own decoding of a matched checkpoint."""
         self.run("python", "-m", "fairseq_s2sdm.data.demo_corpus", "corpus")
         splits = [f"--{split}=corpus/{split}" for split in ("train", "valid", "test")]
         self.run("s2sdm", "prepare", "-s", "de", "-t", "en", "--out", "data", *splits)
-        comparison = (
-            "compare data --out out --seeds 1 -- --encoder-embed-dim 64 --dropout 0 --cpu "
-            "--encoder-ffn-embed-dim 64 --max-tokens 500 --max-update 150 --dm-augmenter-warmup 50"
-        )
-        self.run("s2sdm", *comparison.split())
-        runs = json.loads((self.folder / "out/results.json").read_text("utf-8"))["runs"]
+        runs = self.compare("out", "dm", "--max-update 150 --dm-augmenter-warmup 50 --dropout 0")
         (matched,) = (run for run in runs if run["method"] == "dm")
         assert matched["test"]["bleu"] > 15
         assert "image/svg" in (self.folder / "out/report.html").read_text("utf-8")

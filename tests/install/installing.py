@@ -40,6 +40,7 @@ def test_python_3_13_with_the_newest_torch(builds, folder):
     environment = Environment(folder, "python3.13", builds["wheel"])
     print(environment.versions())
     environment.check_main_job()
+    environment.check_other_methods()
 
 
 def check_as_a_guest(environment, wheel, fairseq_folder):
@@ -60,6 +61,8 @@ def test_beside_fairseq_on_python_3_10_and_torch_1_13(builds, folder):
     environment = Environment(folder, "python3.10", *old)
     (installed,) = environment.venv.glob("lib/*/site-packages/fairseq")
     check_as_a_guest(environment, builds["wheel"], installed)
+    environment.pip("install", builds["wheel"])
+    environment.check_other_methods()
 
 
 def test_beside_an_editable_fairseq(builds, folder):

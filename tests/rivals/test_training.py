@@ -52,3 +52,13 @@ def test_it_fine_tunes_and_resumes_exactly(rival, figure, data, start, tmp_path)
     resumed = toy.train(data, f"{flags} --restore-file {halfway}", tmp_path / "resumed")
     straight = torch.load(tmp_path / "checkpoint_last.pt")
     toy.assert_identical(toy.learnt(resumed)["model"], toy.learnt(straight)["model"])
+
+
+@pytest.mark.parametrize("criterion", ["raml", "reinforce", "rdrop", "simcut"])
+def test_checkpointing_activations_leaves_the_gradients_as_they_are(data, criterion):
+    results = []
+    for saving in ("", "--checkpoint-activations"):
+        flags = f"--criterion {criterion} --dropout 0.3 {saving}"
+        trainer, batches = toy.start_training(data, flags)
+        results.append(toy.loss_and_gradients(trainer, batches[0]))
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
