@@ -17,7 +17,7 @@ from tests import toy
     [
         ("transformer", "--activation-fn gelu --no-scale-embedding --encoder-learned-pos"),
         ("lstm", "--encoder-bidirectional --decoder-attention 0"),
-        ("fconv", ""),
+        ("fconv", "--left-pad-source"),
         ("lightconv", "--encoder-glu False"),
         ("attention_gru", ""),
     ],
@@ -35,3 +35,4 @@ def test_the_flags_give_a_model_with_the_same_outputs(tmp_path, arch, unusual):
     source, target = data.source_ids("train")[0][None], data.target_ids("train")[0][None]
     inputs = source, torch.tensor([source.size(1)]), target
     torch.testing.assert_close(rebuilt.eval()(*inputs)[0], checkpoint.model()(*inputs)[0])
+    assert parsed.left_pad_source == ("--left-pad-source" not in unusual)

@@ -27,7 +27,7 @@ def fine_tuning_flags(path: Path, data: DataFolder) -> Flags:
     flags = _model_flags(_flattened(config.model), path)
     _check_dictionaries(checkpoint)
     if task_setting(config.task, "left_pad_source") in (False, "False"):
-        flags["--left-pad-source"] = "False"
+        flags["--left-pad-source"] = None  # a switch, which turns the default off
     rate = min(float(config.optimization.lr[0]) / 3, MAX_FINE_TUNING_LR)
     return flags | {"--lr": f"{rate:.2g}", "--finetune-from-model": str(checkpoint.path.resolve())}
 

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.data_view import write_view
 from fairseq_s2sdm.experiments.files import write_json, write_lines, write_text
 from fairseq_s2sdm.experiments.running import resuming
@@ -44,7 +45,7 @@ class Execution:
                 for split in run.splits_left:
                     self.on_progress(run, run.planned_updates, "translating")
                     self._translate(split, lock)
-            except (RunFailedError, OSError, RuntimeError) as error:  # torch raises the last
+            except (RunFailedError, UserError, OSError) as error:
                 write_text(run.failure_file, f"{error}\n")
 
     def _train(self, lock: int) -> None:
