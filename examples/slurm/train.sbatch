@@ -12,8 +12,8 @@ data=$1 save_dir=$2
 shift 2
 
 nodes=$(scontrol show hostnames "$SLURM_JOB_NODELIST")
-srun torchrun --nnodes "$SLURM_JOB_NUM_NODES" --nproc-per-node "$SLURM_GPUS_ON_NODE" \
-    --rdzv-backend c10d --rdzv-id "$SLURM_JOB_ID" --rdzv-endpoint "${nodes%%$'\n'*}:29500" \
-    --no-python fairseq-train "$data" --user-dir fairseq_s2sdm --criterion distribution_matching \
+srun torchrun --nnodes "$SLURM_JOB_NUM_NODES" --nproc_per_node "$SLURM_GPUS_ON_NODE" \
+    --rdzv_backend c10d --rdzv_id "$SLURM_JOB_ID" --rdzv_endpoint "${nodes%%$'\n'*}:29500" \
+    --no_python fairseq-train "$data" --user-dir fairseq_s2sdm --criterion distribution_matching \
     --fp16 --ddp-backend legacy_ddp --save-dir "$save_dir" \
     --save-interval-updates 1000 --keep-interval-updates 2 "$@"
