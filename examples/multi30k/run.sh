@@ -13,7 +13,7 @@ shift 3
 
 case $size in
     full) pairs=29000 updates=3600 validate=300 dropout=0.2 methods=${*:-mle dm} ;;
-    small) pairs=5000 updates=1200 validate=100 dropout=0.3 methods=${*:-mle dm-paper} ;;
+    small) pairs=5000 updates=600 validate=100 dropout=0.3 methods=${*:-mle dm-paper} ;;
     *) echo "The size is full or small, not $size." >&2; exit 2 ;;
 esac
 
