@@ -10,7 +10,8 @@ from fairseq_s2sdm.training.batch import Batch
 from tests import toy
 
 RATES = {"source": 0.15, "target": 0.25}
-WARMUP, MATCHING = 80, 120
+WARMUP, MATCHING, UNSTEERED = 80, 120, 30
+PUSH = -8  # towards far too many edits
 
 
 def counting_pairs():
@@ -25,17 +26,37 @@ def run(request, tmp_path_factory):
     rates = " ".join(f"--dm-{side}-edit-rate {rate}" for side, rate in RATES.items())
     flags = f"{toy.augmenters(request.param)} {rates} --dm-augmenter-warmup {WARMUP}"
     flags += " --dm-augmenter-width 16 --dm-source-regulariser entropy --dropout 0"
+    # On batches this small, the gradient from two sources is mostly noise.
+    flags += " --dm-source-samples 8 --dm-augmenter-lr 0.015"
     trainer, batches = toy.start_training(data, flags)
     matching = trainer.get_criterion().matching
+    if request.param == "parallel":
+        # Pre-training leaves these layers alone. At zero they leave matching little to gain.
+        for layer in (matching.source.augmenter.own_token, matching.source.augmenter.gate):
+            torch.nn.init.normal_(layer.weight, std=0.5)
     held_out = [Batch.from_sample(batch, trainer.task) for batch in batches[:3]]
     stream, weights = itertools.cycle(batches[3:]), {}
-    for stage, updates in (("start", 0), ("warm", WARMUP), ("matched", MATCHING)):
+
+    def train(stage, updates):
         for batch in itertools.islice(stream, updates):
             trainer.train_step([batch])
         weights[stage] = {
             name: {key: value.clone() for key, value in side.augmenter.state_dict().items()}
             for name, side in matching.learning_sides.items()
         }
+
+    train("start", 0)
+    train("warm", WARMUP)
+    train("matched", MATCHING)
+    if request.param == "rnn":
+        # Steering moves the objective, and hides progress. So it gives one push and then stops.
+        for side in matching.learning_sides.values():
+            side.augmenter.steer(PUSH)
+            side.augmenter.meets_rate_exactly = True
+        train("before", 0)
+    else:
+        weights["before"] = weights["warm"]
+    train("unsteered", UNSTEERED)
     return trainer.get_model().eval(), matching, held_out, weights
 
 
@@ -69,16 +90,24 @@ def test_each_stage_improves_its_own_objective(run, name):
         put_back(matching, weights[stage])
         return sum(side.augmenter.pretraining_loss(getattr(batch, name)) for batch in held_out)
 
-    def matching_loss(stage):
-        put_back(matching, {**weights["matched"], name: weights[stage][name]})
-        torch.manual_seed(1)
-        total = 0
-        for batch in held_out * 30:
-            outcome = matching.step(model, batch, matching.draw(batch), teach=False)
-            draw = getattr(outcome, name)
-            own_terms = draw.paraphrases.log_prob - side.multiplier * draw.lengths * draw.fidelity
-            total += own_terms.mean() - log_marginal(outcome.pair_scores).mean()
-        return total
+    def draw(side, reference, seed):
+        torch.manual_seed(seed)  # both stages then meet the same luck
+        return side.draw(reference)
+
+    def matching_losses(stage):
+        put_back(matching, {**weights["unsteered"], name: weights[stage][name]})
+        losses = []
+        for seed, batch in enumerate(held_out * 30):
+            draws = (
+                draw(matching.source, batch.source, seed),
+                draw(matching.target, batch.target, ~seed),
+            )
+            outcome = matching.step(model, batch, draws, teach=False)
+            own = getattr(outcome, name)
+            own_terms = own.paraphrases.log_prob - side.multiplier * own.lengths * own.fidelity
+            losses.append(own_terms.mean() - log_marginal(outcome.pair_scores).mean())
+        return torch.stack(losses)
 
     assert pretraining_loss("warm") < 0.8 * pretraining_loss("start")
-    assert matching_loss("matched") < matching_loss("warm")
+    gains = matching_losses("before") - matching_losses("unsteered")
+    assert gains.mean() > 2 * gains.std() / len(gains) ** 0.5  # two standard errors
