@@ -4,13 +4,13 @@ import random
 
 import torch
 from fairseq import checkpoint_utils, options, tasks
-from fairseq.data import Dictionary, indexed_dataset
+from fairseq.data import Dictionary
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.logging import metrics
 from fairseq.trainer import Trainer
 from fairseq_cli import train as fairseq_train
 
-import fairseq_s2sdm  # noqa: F401
+from fairseq_s2sdm.data.binarized import binarize
 
 TINY = "--encoder-embed-dim 16 --decoder-embed-dim 16"
 LAYERS = (
@@ -48,11 +48,7 @@ def write_folder(folder, pairs, source="de", target="en", words=None):
         dictionary = dictionary_of(words or own_words)
         dictionary.save(str(folder / f"dict.{language}.txt"))
         for split, kept in (("train", lines), ("valid", lines[:12])):
-            prefix = folder / f"{split}.{source}-{target}.{language}"
-            builder = indexed_dataset.make_builder(f"{prefix}.bin", "mmap", len(dictionary))
-            for line in kept:
-                builder.add_item(dictionary.encode_line(line, add_if_not_exist=False))
-            builder.finalize(f"{prefix}.idx")
+            binarize(kept, dictionary, folder / f"{split}.{source}-{target}.{language}")
     return folder
 
 

@@ -6,6 +6,8 @@ import torch
 
 from tests import toy
 from tests.commands import logged, run
+from tests.data.preparing import write_sides
+from tests.inference.stock_models import detokenised
 
 UPDATES, WARMUP = 500, 100
 PAIRS = list(dict.fromkeys(toy.word_for_word(1700)))
@@ -25,18 +27,12 @@ RECIPE = (
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("drop-in")
     for split, pairs in (("train", TRAINING[50:]), ("valid", TRAINING[:50]), ("test", HELD_OUT)):
-        for language, lines in zip(("de", "en"), zip(*pairs, strict=True), strict=True):
-            (folder / f"{split}.{language}").write_text("\n".join(lines) + "\n")
+        write_sides(folder / split, pairs)
     splits = "-s de -t en --trainpref train --validpref valid --testpref test --destdir bin"
     run("fairseq-preprocess", *splits.split(), cwd=folder)
     ours = "--user-dir fairseq_s2sdm --criterion distribution_matching"
     flags = f"{RECIPE} {ours} --dm-augmenter-warmup {WARMUP}"
     return folder, run("fairseq-train", "bin", *flags.split(), cwd=folder)
-
-
-def translations(result):
-    found = [line[2:].split("\t") for line in result.stdout.splitlines() if line.startswith("D-")]
-    return [text for _, _, text in sorted(found, key=lambda fields: int(fields[0]))]
 
 
 def bleu(hypotheses):
@@ -55,7 +51,7 @@ def test_most_updates_are_matching_at_the_default_rates(trained):
 
 def test_stock_generate_reaches_95_bleu_without_the_plugin(trained):
     path = ["--path", "checkpoints/checkpoint_best.pt"]
-    assert bleu(translations(run("fairseq-generate", "bin", *path, cwd=trained[0]))) >= 95
+    assert bleu(detokenised(run("fairseq-generate", "bin", *path, cwd=trained[0]))) >= 95
 
 
 def test_stock_interactive_decodes_an_average_of_checkpoints(trained):
@@ -65,4 +61,4 @@ def test_stock_interactive_decodes_an_average_of_checkpoints(trained):
     state["model"] = {name: (w + other["model"][name]) / 2 for name, w in state["model"].items()}
     torch.save(state, folder / "average.pt")
     result = run("fairseq-interactive", "bin", "--path", "average.pt", stdin=sources, cwd=folder)
-    assert bleu(translations(result)) >= 95
+    assert bleu(detokenised(result)) >= 95
