@@ -17,7 +17,8 @@ from fairseq.data import LanguagePairDataset
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
-import fairseq_s2sdm  # noqa: F401
+from fairseq_s2sdm.experiments.flags import as_words
+from fairseq_s2sdm.experiments.planning.methods import METHODS
 
 SMALL = " ".join(
     f"--{side}-{size}"
@@ -25,19 +26,19 @@ SMALL = " ".join(
     for size in ("layers 2", "embed-dim 128", "ffn-embed-dim 512", "attention-heads 4")
 )
 MODELS = {"small": f"--arch transformer {SMALL}", "iwslt": "--arch transformer_iwslt_de_en"}
-DM = "--criterion distribution_matching --dm-augmenter-warmup 0"
+NAMED = {name: " ".join(as_words(method.flags)) for name, method in METHODS.items()}
+DM = f"{NAMED['dm']} --dm-augmenter-warmup 0"
 SETTINGS = {
-    "mle": "--criterion label_smoothed_cross_entropy",
-    "warm-up": "--criterion distribution_matching --dm-augmenter-warmup 1000",
+    "mle": NAMED["mle"],
+    "warm-up": f"{NAMED['dm']} --dm-augmenter-warmup 1000",
     "default": DM,
     "1x1": f"{DM} --dm-source-samples 1",
     "2x2": f"{DM} --dm-target-samples 2",
     "4x4": f"{DM} --dm-source-samples 4 --dm-target-samples 4",
     "source-only": f"{DM} --dm-target-augmenter none",
-    "dm-paper": f"{DM} --dm-source-augmenter rnn --dm-target-augmenter rnn --dm-schedule alternate "
-    "--dm-source-regulariser entropy --dm-source-credit weights",
-    "rdrop": "--criterion rdrop",
-    "simcut": "--criterion simcut",
+    "dm-paper": f"{NAMED['dm-paper']} --dm-augmenter-warmup 0",
+    "rdrop": NAMED["rdrop"],
+    "simcut": NAMED["simcut"],
 }
 
 
