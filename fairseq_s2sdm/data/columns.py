@@ -35,12 +35,8 @@ def find_layout(
             columns = _columns_called(wanted, row[1], name)
         else:
             columns = named_columns(row[1], languages, is_top=row is full[0])
-        for column, language in zip(columns, languages, strict=False):
-            if not wanted and names_another_language(row[1][column], language):
-                raise UserError(
-                    f"{name} has a column {row[1][column]}, but none for {language}. "
-                    "Check the two languages, or choose with --columns SOURCE,TARGET."
-                )
+        if not wanted:
+            _check_languages([row[1][column] for column in columns], languages, name)
         if columns:
             return _checked(Layout(numbers or columns, len(row[1]), row), name)
     if not wanted or numbers:
@@ -53,6 +49,15 @@ def find_layout(
         f"{name} has no header that names just {' and '.join(wanted or languages)}. Choose with "
         f"--columns SOURCE,TARGET, by name or number. The columns are {first_row}"
     )
+
+
+def _check_languages(headings: Sequence[str], languages: Sequence[str], name: str) -> None:
+    for heading, language in zip(headings, languages, strict=False):
+        if names_another_language(heading, language):
+            raise UserError(
+                f"{name} has a column {heading}, but none for {language}. "
+                "Check the two languages, or choose with --columns SOURCE,TARGET."
+            )
 
 
 def _columns_called(wanted: Sequence[str], cells: Sequence[str], name: str) -> list[int]:
