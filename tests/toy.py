@@ -24,6 +24,7 @@ ARCHITECTURES = {
     "lightconv": f"{LAYERS} --encoder-kernel-size-list [3] --decoder-kernel-size-list [3] "
     "--encoder-conv-type lightweight --decoder-conv-type lightweight",
     "attention_gru": f"{TINY} --encoder-hidden-size 16 --decoder-hidden-size 16",
+    "sutskever_lstm": f"{TINY} --hidden-size 16 --layers 2",
 }
 MLE = "--criterion label_smoothed_cross_entropy"
 DM = "--criterion distribution_matching --dm-augmenter-width 8"
@@ -63,7 +64,7 @@ def word_for_word(count, source="de", target="en", words=12, seed=1):
 
 
 def command_line(data, flags, arch="transformer"):
-    shape = ARCHITECTURES.get(arch, LAYERS)
+    shape = ARCHITECTURES.get(arch.removesuffix("_small"), LAYERS)
     common = "--optimizer adam --lr 0.01 --batch-size 8 --num-workers 0 --cpu"
     return [str(data), "--arch", arch, *f"{shape} {common} --log-format json {flags}".split()]
 

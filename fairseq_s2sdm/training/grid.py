@@ -11,12 +11,14 @@ from fairseq.models.transformer import TransformerDecoderBase
 from torch import Tensor
 
 from fairseq_s2sdm.models.gru_decoder import GRUDecoder
+from fairseq_s2sdm.models.state_decoder import StateDecoder
 from fairseq_s2sdm.padding import padding_order, reorder_time, repad
 from fairseq_s2sdm.training.batch import Batch
 
 # Each of these is `extract_features` and then `output_layer`, and nothing else.
 SEPARABLE_FORWARDS = [
-    decoder.forward for decoder in (FairseqDecoder, TransformerDecoderBase, LSTMDecoder, GRUDecoder)
+    decoder.forward
+    for decoder in (FairseqDecoder, TransformerDecoderBase, LSTMDecoder, GRUDecoder, StateDecoder)
 ]
 
 

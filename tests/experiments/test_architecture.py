@@ -20,6 +20,8 @@ from tests import toy
         ("fconv", "--left-pad-source"),
         ("lightconv", "--encoder-glu False"),
         ("attention_gru", ""),
+        ("sutskever_lstm", ""),
+        ("sutskever_lstm", "--no-source-reversal"),
     ],
 )
 def test_the_flags_give_a_model_with_the_same_outputs(tmp_path, arch, unusual):

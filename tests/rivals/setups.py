@@ -21,6 +21,7 @@ ARCHITECTURES = {
     "lightconv": f"{BLOCKS} --encoder-kernel-size-list [3] --decoder-kernel-size-list [3] "
     "--attention-dropout 0 --weight-dropout 0 --input-dropout 0",
     "attention_gru": STATES,
+    "sutskever_lstm": f"{WIDTHS} --hidden-size 8 --layers 2",
 }
 
 
