@@ -41,6 +41,7 @@ setup(
         "pyyaml>=5.1",
         "rapidfuzz>=3.8,<5",
         "regex>=2022.1.18",
+        "rjieba>=0.1.13,<1",
         "tabulate>=0.8.9,<1",
         "tqdm>=4.60,<5",
     ],

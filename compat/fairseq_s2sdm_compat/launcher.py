@@ -14,6 +14,8 @@ COMMANDS = {
     "translate": "translate raw text, line for line",
     "compare": "train several methods on the same data and report which is ahead",
     "paraphrase": "show the paraphrases that a checkpoint's augmenters have learnt",
+    "rescore": "rerank n-best lists with a model or an ensemble",
+    "analyse": "plot BLEU by sentence length and word rarity, and the encoder's vectors",
 }
 
 

@@ -3,10 +3,17 @@
 import argparse
 import logging
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from fairseq_s2sdm.data.folder import SPLITS
 from fairseq_s2sdm.data.options import BPE_NAMES, TOKENIZER_NAMES, TextOptions
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("checkpoints", nargs="+", type=Path, metavar="CHECKPOINT", help="or a model folder")
+    add("--data", type=Path, metavar="DIR", help="the data folder, if it has moved since training")
 
 
 def add_text_arguments(parser: argparse.ArgumentParser, *, references: bool = True) -> None:
@@ -25,12 +32,17 @@ def add_text_arguments(parser: argparse.ArgumentParser, *, references: bool = Tr
         group.add_argument(
             "--references",
             action="append",
+            dest="split_references",
             metavar="[SPLIT=]FILE",
-            help="the raw target text of the test split; repeat it as valid=FILE for validation",
+            help="the raw target text of the test split, or as valid=FILE of validation; repeat "
+            "it for several references",
         )
 
 
 def text_options(args: argparse.Namespace) -> TextOptions:
+    references: dict[str, list[Path]] = {}
+    for split, file in map(_split_and_file, getattr(args, "split_references", None) or []):
+        references.setdefault(split, []).append(file)
     return TextOptions(
         bpe=args.bpe,
         bpe_codes=args.bpe_codes,
@@ -38,7 +50,7 @@ def text_options(args: argparse.Namespace) -> TextOptions:
         tokenizer=args.tokenizer,
         source_lang=args.source_lang,
         target_lang=args.target_lang,
-        references=dict(map(_split_and_file, getattr(args, "references", None) or [])),
+        references=references,
     )
 
 
@@ -54,6 +66,12 @@ def log_to_standard_error() -> None:
     logger.handlers = [logging.StreamHandler(sys.stderr)]
     logger.setLevel(logging.INFO)
     logger.propagate = False
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """As UTF-8, whatever the locale."""
+    sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
+    sys.stdout.buffer.flush()
 
 
 def _split_and_file(text: str) -> tuple[str, Path]:

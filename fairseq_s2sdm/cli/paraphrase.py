@@ -15,7 +15,7 @@ from fairseq_s2sdm.cli.options import (
     text_options,
 )
 from fairseq_s2sdm.data.atomic import require_vacant
-from fairseq_s2sdm.data.corpus import read_prefix
+from fairseq_s2sdm.data.sides import pairs_of, read_prefix
 from fairseq_s2sdm.data.text import normalize, read_lines, stream_lines
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.augmented_corpus import LINES_AT_ONCE, write_augmented_corpus
@@ -57,7 +57,7 @@ def _augment_corpus(args: argparse.Namespace) -> None:
     sides = [args.side] if args.side else SIDES
     paraphrasers = {side: Paraphraser(checkpoint, side, seed=args.seed) for side in sides}
     languages = checkpoint.data.source_lang, checkpoint.data.target_lang
-    given = read_prefix(args.corpus, *languages)
+    given = pairs_of(read_prefix(args.corpus, *languages))
     if not (pairs := [pair for pair in given if all(pair)]):
         raise UserError(f"--corpus {args.corpus} holds no sentence pairs")
     write_augmented_corpus(pairs, languages, paraphrasers, args.n, args.out)

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from fairseq_s2sdm.cli.options import log_to_standard_error, positive_integer
 from fairseq_s2sdm.data.atomic import require_vacant
@@ -15,17 +16,17 @@ from fairseq_s2sdm.data.text import normalize
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    files: dict[str, Any] = {"nargs": "+", "type": Path, "metavar": "P"}
     add("--source-lang", "-s", required=True, metavar="LANG", help="a code such as de")
     add("--target-lang", "-t", required=True, metavar="LANG", help="a code such as en")
     add(
         "--train",
         required=True,
-        type=Path,
-        metavar="P",
-        help="a CSV, TSV or XLSX table, or the prefix of two files such as P.de and P.en",
+        help="CSV, TSV or XLSX tables, or prefixes of two files such as P.de and P.en",
+        **files,
     )
-    add("--valid", type=Path, metavar="P", help="default: split off the training pairs")
-    add("--test", type=Path, metavar="P", help="default: split off too, unless --valid is given")
+    add("--valid", help="default: split off the training pairs", **files)
+    add("--test", help="default: split off too, unless --valid is given", **files)
     add(
         "--columns",
         type=_two_columns,
@@ -54,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
     )
     if FolderSettings.load(args.out) is None:  # our own may be this very corpus, and stay
         require_vacant(args.out)
-    paths = {split: path for split in SPLITS if (path := getattr(args, split))}
+    paths = {split: given for split in SPLITS if (given := getattr(args, split))}
     corpus = read_corpus(paths, (args.source_lang, args.target_lang), args.columns)
     prepare(corpus, sides, args.out, args.vocab_size)
 

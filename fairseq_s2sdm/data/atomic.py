@@ -1,12 +1,30 @@
-"""Writing a folder whole or not at all."""
+"""Writing a file or a folder whole or not at all."""
 
 import shutil
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from fairseq_s2sdm.errors import UserError
+
+
+@contextmanager
+def atomic_file(out: Path) -> Iterator[IO[str]]:
+    """Yields a text file that replaces `out` when the block ends without an error."""
+    if out.exists() and not out.is_file():
+        raise UserError(f"{out} is not a regular file")
+    if not out.parent.is_dir():
+        raise UserError(f"there is no folder {out.parent}")
+    draft = out.with_name(f".{out.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("w", encoding="utf-8", newline="\n") as file:
+            yield file
+        draft.replace(out)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def require_vacant(out: Path) -> None:

@@ -14,16 +14,12 @@ from fairseq_s2sdm.data.binarized import dictionary_path, load_dictionary, load_
 from fairseq_s2sdm.data.direction import choose_direction
 from fairseq_s2sdm.data.options import TextOptions, settings_seen_in
 from fairseq_s2sdm.data.pipeline import SUBWORD_FILES, TextPipeline
-from fairseq_s2sdm.data.references import require_scorable
+from fairseq_s2sdm.data.raw_text import raw_path, raw_paths
+from fairseq_s2sdm.data.references import aligned_lines, by_sentence, read_references
 from fairseq_s2sdm.data.settings import FolderSettings
-from fairseq_s2sdm.data.text import read_lines
 from fairseq_s2sdm.errors import UserError
 
 SPLITS = ("train", "valid", "test")
-
-
-def raw_path(folder: Path, split: str, language: str) -> Path:
-    return folder / "raw" / f"{split}.{language}"
 
 
 @dataclass(frozen=True)
@@ -86,24 +82,27 @@ class DataFolder:
     def sources(self, split: str) -> list[str]:
         """Raw text in input order. In a plain folder, unknown tokens show as <unk>."""
         if (raw := raw_path(self.path, split, self.source_lang)).is_file():
-            return self._aligned_lines(raw, split)
+            return aligned_lines(raw, self.size(split), f"the {split} split")
         return _decode(self.source_ids(split), self.source_dictionary, self.source_pipeline)
 
     def references(self, split: str) -> list[str]:
-        """Raw text in input order, fit for scoring: never subwords or unknown tokens."""
-        if given := self.options.references.get(split):
-            lines = self._aligned_lines(Path(given), split)
-            require_scorable(given, lines, self.target_pipeline)
-            return lines
-        if (raw := raw_path(self.path, split, self.target_lang)).is_file():
-            return self._aligned_lines(raw, split)
+        """Each sentence's first reference."""
+        return [references[0] for references in self.all_references(split)]
+
+    def all_references(self, split: str) -> list[list[str]]:
+        """Raw text for each sentence, fit for scoring: never subwords or unknown tokens."""
+        size, name = self.size(split), f"the {split} split"
+        if given := self.options.reference_files(split):
+            return read_references(given, size, name, self.target_pipeline)
+        if raw := raw_paths(self.path, split, self.target_lang):
+            return by_sentence([aligned_lines(file, size, name) for file in raw])
         ids, unknown = self.target_ids(split), self.target_dictionary.unk()
         if spoilt := sum(unknown in ids[i] for i in range(len(ids))):
             raise UserError(
                 f"{spoilt} of the {len(ids)} {split} references in {self.path} hold unknown "
                 f"tokens, so they cannot be scored. Give the raw text: --references {split}=FILE"
             )
-        return _decode(ids, self.target_dictionary, self.target_pipeline)
+        return [[line] for line in _decode(ids, self.target_dictionary, self.target_pipeline)]
 
     def fingerprint(self) -> str:
         """A hash of all that training and scoring read. Moving the folder does not change it."""
@@ -115,7 +114,8 @@ class DataFolder:
             for split in self.splits:
                 prefix = self._prefix(split, language)
                 files += [Path(f"{prefix}{end}") for end in ("", ".idx", ".bin")]
-                files += [raw_path(self.path, split, language), self.options.references.get(split)]
+                files += raw_paths(self.path, split, language) or [None]
+                files += self.options.reference_files(split) or [None]
             for file in files:
                 content = Path(file).read_bytes() if file and Path(file).is_file() else b""
                 digest.update(hashlib.sha256(content).digest())
@@ -143,12 +143,6 @@ class DataFolder:
         if (prefix := self._prefix(split, language)) is None:
             raise UserError(f"{self.path} has no {split} split for {language}")
         return load_sentences(prefix, dictionary)
-
-    def _aligned_lines(self, path: Path, split: str) -> list[str]:
-        lines = read_lines(path)
-        if len(lines) < (size := self.size(split)) or any(lines[size:]):
-            raise UserError(f"{path} has {len(lines):,} lines, but the {split} split has {size:,}")
-        return lines[:size]
 
 
 def _decode(ids: Sequence[Tensor], dictionary: Dictionary, pipeline: TextPipeline) -> list[str]:

@@ -1,6 +1,6 @@
 """What a user tells us about a plain `fairseq-preprocess` folder, and what we see for ourselves."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,7 @@ TOKENIZER_NAMES = {"moses": "stock_moses", "space": "space"}
 
 @dataclass(frozen=True)
 class TextOptions:
-    """fairseq's own text flags, and a file of raw references for each split that has one."""
+    """fairseq's own text flags, and the files of raw references of each split that has any."""
 
     bpe: str | None = None
     bpe_codes: Path | None = None
@@ -22,7 +22,7 @@ class TextOptions:
     tokenizer: str | None = None
     source_lang: str | None = None
     target_lang: str | None = None
-    references: Mapping[str, Path] = field(default_factory=dict)
+    references: Mapping[str, Path | Sequence[Path]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for flag, value, names in (
@@ -31,13 +31,18 @@ class TextOptions:
         ):
             if value is not None and value not in names:
                 raise UserError(f"{flag} {value} is not supported: use {' or '.join(names)}")
-        for path in (self.bpe_codes, self.sentencepiece_model, *self.references.values()):
+        references = (file for split in self.references for file in self.reference_files(split))
+        for path in (self.bpe_codes, self.sentencepiece_model, *references):
             if path is not None and not Path(path).is_file():
                 raise UserError(f"there is no file {path}")
         if self.bpe_codes and (self.sentencepiece_model or self.bpe == "sentencepiece"):
             raise UserError("--bpe-codes goes with --bpe subword_nmt, not with sentencepiece")
         if self.sentencepiece_model and self.bpe == "subword_nmt":
             raise UserError("--sentencepiece-model goes with --bpe sentencepiece")
+
+    def reference_files(self, split: str) -> list[Path]:
+        given = self.references.get(split, [])
+        return [Path(given)] if isinstance(given, Path | str) else list(map(Path, given))
 
     @property
     def subwords(self) -> str | None:

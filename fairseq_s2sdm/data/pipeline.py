@@ -8,9 +8,9 @@ from pathlib import Path
 from fairseq_s2sdm.data.languages import base_language, lowercase
 from fairseq_s2sdm.data.subwords import BytePairs, SentencePieces, WholeWords
 from fairseq_s2sdm.data.text import normalize
-from fairseq_s2sdm.data.tokenizers import Moses, Spaces, StockMoses
+from fairseq_s2sdm.data.tokenizers import Jieba, Moses, Spaces, StockMoses
 
-TOKENIZERS = ("moses", "stock_moses", "space", None)
+TOKENIZERS = ("moses", "jieba", "stock_moses", "space", None)
 SUBWORD_FILES = {"bpe": "bpe.codes", "sentencepiece": "sentencepiece.model"}
 
 
@@ -48,7 +48,10 @@ class TextPipeline:
 
     def decode(self, subwords: str) -> str:
         """Raw, detokenised text."""
-        return normalize(self._tokenizer.detokenize(self.segmenter.join(subwords)))
+        return self.detokenize(self.segmenter.join(subwords))
+
+    def detokenize(self, words: str) -> str:
+        return normalize(self._tokenizer.detokenize(words))
 
     def words(self, raw: str) -> str:
         """The text as the subword model sees it."""
@@ -76,6 +79,8 @@ class TextPipeline:
     def _tokenizer(self) -> Spaces:
         if self.settings.tokenizer == "moses":
             return Moses(self.language)
+        if self.settings.tokenizer == "jieba":
+            return Jieba()
         if self.settings.tokenizer == "stock_moses":
             return StockMoses(self.language, self.vocabulary)
         return Spaces()

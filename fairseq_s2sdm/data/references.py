@@ -1,14 +1,37 @@
-"""Checks on the references that a user gives with --references."""
+"""Reading references, and checking those that a user gives with --references."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from fairseq_s2sdm.data.pipeline import TextPipeline
 from fairseq_s2sdm.data.subwords import CONTINUED, WORD_START
+from fairseq_s2sdm.data.text import read_lines
 from fairseq_s2sdm.data.tokenizers import shows_moses
 from fairseq_s2sdm.errors import UserError
 
 SUBWORD_LINES_SHARE = 0.05  # real text may spell a subword mark now and then
+
+
+def read_references(
+    files: Sequence[Path], size: int, of_what: str, pipeline: TextPipeline
+) -> list[list[str]]:
+    """For each of `size` sentences, its line in every file."""
+    texts = [aligned_lines(file, size, of_what) for file in files]
+    for file, lines in zip(files, texts, strict=True):
+        require_scorable(file, lines, pipeline)
+    return by_sentence(texts)
+
+
+def aligned_lines(path: Path, size: int, of_what: str) -> list[str]:
+    lines = read_lines(path)
+    if len(lines) < size or any(lines[size:]):
+        raise UserError(f"{path} has {len(lines):,} lines, but {of_what} has {size:,}")
+    return lines[:size]
+
+
+def by_sentence(texts: Sequence[Sequence[str]]) -> list[list[str]]:
+    """An empty line is a missing reference. If it counted, its length would excuse short output."""
+    return [list(filter(None, lines)) or [""] for lines in zip(*texts, strict=True)]
 
 
 def require_scorable(path: Path, lines: Sequence[str], pipeline: TextPipeline) -> None:

@@ -11,7 +11,7 @@ from fairseq_s2sdm.data.text import read_text
 from fairseq_s2sdm.errors import UserError
 
 SETTINGS_FILE = "s2sdm.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it adds the jieba tokeniser
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,9 @@ class FolderSettings:
     origin: str = ""  # a hash of what `prepare` was given, by which it knows its own work
 
     def save(self, folder: Path) -> None:
-        record = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        # The lowest version that will do, so that a shared folder opens in older releases.
+        version = 2 if "jieba" in (self.source.tokenizer, self.target.tokenizer) else 1
+        record = {"format_version": version, **dataclasses.asdict(self)}
         (folder / SETTINGS_FILE).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
     @classmethod

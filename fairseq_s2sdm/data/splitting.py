@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import regex
 
 from fairseq_s2sdm.data.cleaning import fault_of_text
-from fairseq_s2sdm.data.text import Pair
+from fairseq_s2sdm.data.text import Example, Pair
 from fairseq_s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -49,11 +49,11 @@ def split_off(pairs: Sequence[Pair], splits: Sequence[str]) -> dict[str, list[Pa
     return {"train": train, **held_out}
 
 
-def warn_of_overlap(train: Sequence[Pair], given: Mapping[str, Sequence[Pair]]) -> None:
+def warn_of_overlap(train: Sequence[Pair], given: Mapping[str, Sequence[Example]]) -> None:
     """The user's own splits stay as they are, so that scores compare with published ones."""
     sources = {source for source, _ in train if source}
     for split, pairs in given.items():
-        if seen := sum(source in sources for source, _ in pairs):
+        if seen := sum(source in sources for source, *_ in pairs):
             logger.warning(f"{split}: {seen:,} of {len(pairs):,} sources are in train too")
 
 

@@ -11,6 +11,7 @@ from typing import IO
 from fairseq_s2sdm.errors import UserError
 
 Pair = tuple[str, str]  # a source sentence and its target
+Example = tuple[str, ...]  # a source sentence and one reference or more
 
 MAX_FILE_BYTES = 1_000_000_000  # after unzipping; a corpus is held in memory
 MAX_LINE_BYTES = 1_000_000
@@ -25,11 +26,14 @@ def normalize(line: str) -> str:
     return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", line)).split())
 
 
-def stream_lines(stream: IO[bytes] | gzip.GzipFile, name: str) -> Iterator[str]:
+def stream_lines(
+    stream: IO[bytes] | gzip.GzipFile, name: str, *, any_size: bool = False
+) -> Iterator[str]:
     """Lines as they are written. Only a line feed ends one, so that two sides stay aligned."""
     size = 0
     for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), 1):
-        check_size(size := size + len(raw), name, lines=number)
+        if not any_size:
+            check_size(size := size + len(raw), name, lines=number)
         if number == 1 and not raw.endswith(b"\n") and raw.count(b"\r") > 1:
             raise UserError(f"{name} ends its lines with CR alone. Save it with LF or CRLF.")
         if len(raw) > MAX_LINE_BYTES:
@@ -43,14 +47,15 @@ def stream_lines(stream: IO[bytes] | gzip.GzipFile, name: str) -> Iterator[str]:
         yield line.rstrip("\r\n")
 
 
-def file_lines(path: Path) -> Iterator[str]:
-    """The lines of a UTF-8 file, plain or gzipped, as they are written."""
+def file_lines(path: Path, *, any_size: bool = False) -> Iterator[str]:
+    """The lines of a UTF-8 file, plain or gzipped. `any_size` is for a reader that keeps few."""
     if not path.exists() or path.is_dir():
         raise UserError(f"there is no file {path}")
-    check_size(path.stat().st_size, str(path))
+    if not any_size:
+        check_size(path.stat().st_size, str(path))
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            yield from stream_lines(stream, str(path))
+            yield from stream_lines(stream, str(path), any_size=any_size)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{path} is not a whole gzip file: {error}") from None
 

@@ -10,6 +10,8 @@ KEPT_WHOLE = rf"&#?\w{{1,8}};|(?<={LETTER})[’:/&@_·](?={LETTER})|https?://\S*
 SYMBOL = regex.compile(rf"(?:{KEPT_WHOLE})(*SKIP)(*FAIL)|((?!{LETTER})[^\s.'`,-])")
 OUTER_APOSTROPHE = regex.compile(rf"(?<!{LETTER})'|'(?!{LETTER})")
 FULL_WIDTH_MARK = r"[\u3001-\u303f\uff01-\uff0f\uff1a-\uff1f]"
+HAN = regex.compile(r"\p{Han}+")
+SPACE_BESIDE_HAN = regex.compile(r"(?<=\p{Han}) | (?=\p{Han})")
 QUOTES = {  # opening and closing marks, where they differ from the most common use
     "de": ("„‚»", "“‘«"),
     "fr": ("“‘", "”’"),  # French guillemets keep their spaces
@@ -57,6 +59,22 @@ class Moses(Spaces):
 
     def detokenize(self, line: str) -> str:
         return self.stray_space.sub("", self.detokenizer.detokenize(line.split(), unescape=False))
+
+
+class Jieba(Moses):
+    """jieba finds the Chinese words, and Moses splits what is between them."""
+
+    def __init__(self) -> None:
+        import rjieba  # it loads its dictionary
+
+        super().__init__("zh")
+        self.cut = rjieba.cut
+
+    def tokenize(self, line: str) -> str:
+        return super().tokenize(HAN.sub(lambda run: f" {' '.join(self.cut(run[0]))} ", line))
+
+    def detokenize(self, line: str) -> str:
+        return SPACE_BESIDE_HAN.sub("", super().detokenize(line))
 
 
 class StockMoses(Spaces):

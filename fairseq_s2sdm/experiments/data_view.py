@@ -8,9 +8,9 @@ import shutil
 from pathlib import Path
 
 from fairseq_s2sdm.data.binarized import binarize
-from fairseq_s2sdm.data.folder import DataFolder, raw_path
+from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.data.raw_text import write_references
 from fairseq_s2sdm.data.settings import FolderSettings
-from fairseq_s2sdm.data.text import write_lines
 from fairseq_s2sdm.errors import UserError
 
 
@@ -18,10 +18,10 @@ def needs_view(data: DataFolder) -> bool:
     return "valid" in data.options.references or FolderSettings.load(data.path) is None
 
 
-def validation_references(data: DataFolder) -> dict[int, str]:
+def validation_references(data: DataFolder) -> dict[int, list[str]]:
     """By row. Where there is no raw text, a reference with an unknown token is left out."""
     if "valid" in data.options.references or not needs_view(data):
-        return dict(enumerate(data.references("valid")))
+        return dict(enumerate(data.all_references("valid")))
     ids, dictionary = data.target_ids("valid"), data.target_dictionary
     rows = [row for row in range(len(ids)) if dictionary.unk() not in ids[row]]
     if not rows:
@@ -29,20 +29,19 @@ def validation_references(data: DataFolder) -> dict[int, str]:
             f"every validation reference in {data.path} holds unknown tokens. "
             "Give the raw text: --references valid=FILE"
         )
-    return {row: data.target_pipeline.decode(dictionary.string(ids[row])) for row in rows}
+    return {row: [data.target_pipeline.decode(dictionary.string(ids[row]))] for row in rows}
 
 
 def write_view(data: DataFolder, view: Path) -> None:
     """Replaces an earlier view, whose links break if the data folder moves."""
     shutil.rmtree(view, ignore_errors=True)
-    references_file = raw_path(view, "valid", data.target_lang)
-    references_file.parent.mkdir(parents=True)
+    view.mkdir(parents=True)
     data.save_text_processing(view)
     for file in data.path.resolve().glob("train*"):
         (view / file.name).symlink_to(file)
 
     references = validation_references(data)
-    write_lines(references_file, references.values())
+    write_references(view, "valid", data.target_lang, list(references.values()))
     for language, ids, dictionary in (
         (data.source_lang, data.source_ids("valid"), data.source_dictionary),
         (data.target_lang, data.target_ids("valid"), data.target_dictionary),

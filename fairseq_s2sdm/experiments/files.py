@@ -1,18 +1,15 @@
 """Writing files so that a kill leaves the old one or the new one, and never a part."""
 
 import json
-import uuid
 from pathlib import Path
 from typing import Any
 
+from fairseq_s2sdm.data.atomic import atomic_file
+
 
 def write_text(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
-    try:
-        draft.write_text(text, encoding="utf-8", newline="\n")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with atomic_file(path) as file:
+        file.write(text)
 
 
 def write_json(path: Path, content: Any) -> None:

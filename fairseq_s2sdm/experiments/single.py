@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fairseq_s2sdm.data.atomic import require_vacant
 from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.data.scoring import bleu_metric, chrf_metric
+from fairseq_s2sdm.data.scoring import bleu_metric, chrf_metric, corpus_score
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.files import read_json, read_lines
 from fairseq_s2sdm.experiments.flags import Flags
@@ -93,6 +93,6 @@ def _account(run: Run, data: DataFolder) -> str:
     if run.splits:
         translations = read_lines(run.translations_file("test"))
         for metric in (bleu_metric(data), chrf_metric(data)):
-            score = metric.corpus_score(translations, [data.references("test")])
+            score = corpus_score(metric, translations, data.all_references("test"))
             lines.append(f"Test {score.name} {score.score:.2f} ({metric.get_signature()})")
     return "\n".join(lines)

@@ -16,7 +16,7 @@ from fairseq_s2sdm.data.options import TextOptions
 from fairseq_s2sdm.data.pipeline import TextPipeline
 from fairseq_s2sdm.data.tokenizers import shows_moses
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.inference.checkpoints import Checkpoint
+from fairseq_s2sdm.inference.ensemble import Ensemble
 from fairseq_s2sdm.inference.long_lines import cut_to_fit
 
 logger = logging.getLogger(__name__)
@@ -42,22 +42,12 @@ class Translator:
         options: TextOptions | None = None,
         device: torch.device | str | None = None,
     ) -> None:
-        paths = [checkpoints] if isinstance(checkpoints, Path | str) else list(checkpoints)
-        if not paths:
-            raise UserError("name at least one checkpoint")
         if not 1 <= beam <= MAX_BEAM:
             raise UserError(f"--beam {beam} is outside 1 to {MAX_BEAM}")
-        members = [Checkpoint.open(path, data, options) for path in paths]
-        for member in members[1:]:
-            _require_same_input(members[0], member)
-        self.data, self._task = members[0].data, members[0].task()
-        self._device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        self._models = [member.model().to(self._device) for member in members]
-        for model, member in zip(self._models, members, strict=True):
-            model.prepare_for_inference_(member.state["cfg"])
-        self._generator = self._task.build_generator(self._models, GenerationConfig(beam=beam))
-        positions = [self._task.max_positions(), *(m.max_positions() for m in self._models)]
-        self._limit = min(utils.resolve_max_positions(*positions)[0] - 1, MAX_PART_SUBWORDS)
+        self.ensemble = ensemble = Ensemble(checkpoints, data, options, device)
+        self.data, self._task = ensemble.data, ensemble.task
+        self._generator = self._task.build_generator(ensemble.models, GenerationConfig(beam=beam))
+        self._limit = min(ensemble.longest_source, MAX_PART_SUBWORDS)
 
     def translate(self, lines: Iterable[str]) -> list[str]:
         """One translation a line, in order. An empty line gives an empty one."""
@@ -100,26 +90,11 @@ class Translator:
         best = [""] * len(sentences)
         for rows in dataset.batch_by_size(dataset.ordered_indices(), max_tokens=budget):
             batch = dataset.collater([dataset[row] for row in rows])
-            batch = utils.apply_to_sample(lambda tensor: tensor.to(self._device), batch)
+            batch = utils.apply_to_sample(lambda tensor: tensor.to(self.ensemble.device), batch)
             # fairseq's default would cut the translation of a long sentence short.
             width = batch["net_input"]["src_tokens"].size(1)
             self._generator.max_len_b = max(GenerationConfig.max_len_b, 2 * width)
-            beams = self._task.inference_step(self._generator, self._models, batch)
+            beams = self._task.inference_step(self._generator, self.ensemble.models, batch)
             for row, hypotheses in zip(batch["id"].tolist(), beams, strict=True):
                 best[row] = self.data.target_dictionary.string(hypotheses[0]["tokens"].cpu())
         return best
-
-
-def _require_same_input(first: Checkpoint, other: Checkpoint) -> None:
-    problem = None
-    if (first.data.source_dictionary, first.data.target_dictionary) != (
-        other.data.source_dictionary,
-        other.data.target_dictionary,
-    ):
-        problem = "their dictionaries differ"
-    elif first.data.target_lang != other.data.target_lang:
-        problem = "their target languages differ"
-    elif first.task().cfg.left_pad_source != other.task().cfg.left_pad_source:
-        problem = "they differ in --left-pad-source"
-    if problem:
-        raise UserError(f"{first.path} and {other.path} cannot be an ensemble: {problem}")

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.data.options import TextOptions
-from fairseq_s2sdm.data.scoring import bleu_metric
+from fairseq_s2sdm.data.scoring import bleu_metric, corpus_score
 from fairseq_s2sdm.data.settings import FolderSettings
 from fairseq_s2sdm.training.batch import Batch
 from fairseq_s2sdm.training.distributed import private_randomness
@@ -39,7 +39,7 @@ class PreparedTranslationTask(TranslationTask):
     def __init__(self, cfg: TranslationConfig, src_dict: Dictionary, tgt_dict: Dictionary) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
         self.folder: DataFolder | None = None
-        self.references: dict[str, list[str]] = {}
+        self.references: dict[str, list[list[str]]] = {}
         self.split: str | None = None
         self.shows_paraphrases = False
         path = Path(utils.split_paths(cfg.data)[0])
@@ -86,11 +86,11 @@ class PreparedTranslationTask(TranslationTask):
         if self.folder is None or self.split not in self.folder.splits:
             return super()._inference_with_bleu(generator, sample, model)
         if self.split not in self.references:
-            self.references[self.split] = self.folder.references(self.split)
+            self.references[self.split] = self.folder.all_references(self.split)
         references = [self.references[self.split][index] for index in sample["id"].tolist()]
         found = self.inference_step(generator, [model], sample, prefix_tokens=None)
         hypotheses = [self.text("target", beam[0]["tokens"]) for beam in found]
         if self.cfg.eval_bleu_print_samples:
             logger.info(f"example hypothesis: {hypotheses[0]}")
-            logger.info(f"example reference: {references[0]}")
-        return bleu_metric(self.folder).corpus_score(hypotheses, [references])
+            logger.info(f"example reference: {references[0][0]}")
+        return corpus_score(bleu_metric(self.folder), hypotheses, references)

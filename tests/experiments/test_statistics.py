@@ -5,17 +5,18 @@ import pytest
 from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
+from fairseq_s2sdm.data.scoring import sentence_statistics
 from fairseq_s2sdm.experiments.scoring.statistics import (
     Gap,
     gap_between,
     holm,
     resampled_bleu,
-    sentence_statistics,
     welch_p,
 )
 from fairseq_s2sdm.experiments.scoring.verdict import headline, judge
 
 REFERENCES = [" ".join(f"w{row + word}" for word in range(9)) for row in range(60)]
+ONE_EACH = [[reference] for reference in REFERENCES]
 
 
 def output(error_rate, seed):
@@ -25,7 +26,7 @@ def output(error_rate, seed):
 
 
 def gap(ours, theirs):
-    statistics = ([sentence_statistics(BLEU(), o, REFERENCES) for o in s] for s in (ours, theirs))
+    statistics = ([sentence_statistics(BLEU(), o, ONE_EACH) for o in s] for s in (ours, theirs))
     return gap_between(BLEU(), *statistics)
 
 
@@ -34,7 +35,7 @@ def test_the_resamples_are_those_of_sacrebleus_paired_bootstrap():
     systems = [("baseline", baseline), ("system", system)]
     _, scores = PairedTest(systems, {"BLEU": BLEU()}, [REFERENCES], test_type="bs")()
     theirs = scores["BLEU"]
-    ours = resampled_bleu(BLEU(), sentence_statistics(BLEU(), system, REFERENCES))
+    ours = resampled_bleu(BLEU(), sentence_statistics(BLEU(), system, ONE_EACH))
     assert ours.mean() == pytest.approx(theirs[1].mean, abs=1e-3)
     assert gap([system], [baseline]).bleu == pytest.approx(theirs[1].score - theirs[0].score)
 

@@ -1,4 +1,4 @@
-"""data_v1/ was written once by `s2sdm prepare --lowercase`. Never write it again."""
+"""data_v1/ and data_v2/ were each written once by `s2sdm prepare`. Never write them again."""
 
 import json
 import shutil
@@ -22,10 +22,18 @@ def test_version_1_still_opens():
     assert data.target_pipeline.decode(stored_target) == "the cat runs."
 
 
+def test_version_2_still_opens():
+    data = DataFolder.open(STORED.with_name("data_v2"))
+    assert data.all_references("valid") == [["We study in Beijing.", "We learn in Beijing."]]
+    stored_source = data.source_dictionary.string(data.source_ids("valid")[0])
+    assert data.source_pipeline.encode("我们在北京学习。") == stored_source
+    assert data.source_pipeline.decode(stored_source) == "我们在北京学习。"
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (json.dumps({"format_version": 2}), "format version 2, .* reads up to version 1"),
+        (json.dumps({"format_version": 3}), "format version 3, .* reads up to version 2"),
         ('{"format_version": 1, "sou', "s2sdm.json is damaged"),
     ],
 )

@@ -47,11 +47,11 @@ def contrasts(methods: Sequence[ScoredMethod], scorer: Scorer) -> list[Contrast]
             sources, scorer.references, scored.translations, baselines[scored.run.seed], strict=True
         )
         differences = []
-        for line, (source, reference, *outputs) in enumerate(rows, 1):
+        for line, (source, references, *outputs) in enumerate(rows, 1):
             ours, theirs = outputs
             if ours != theirs:
-                a, b = (scorer.chrf.sentence_score(text, [reference]).score for text in outputs)
-                differences.append(Difference(line, source, reference, ours, theirs, a, b))
+                a, b = (scorer.chrf.sentence_score(text, references).score for text in outputs)
+                differences.append(Difference(line, source, references[0], ours, theirs, a, b))
         differences.sort(key=lambda difference: -abs(difference.gain))
         better = [d for d in differences if d.gain > 0][:SHOWN_EACH_WAY]
         worse = [d for d in differences if d.gain < 0][:SHOWN_EACH_WAY]

@@ -3,16 +3,16 @@
 import dataclasses
 from collections.abc import Sequence
 
-import jinja2
-
 from fairseq_s2sdm.experiments.flags import as_words
-from fairseq_s2sdm.experiments.report.charts import Line, chart, colour, curves
+from fairseq_s2sdm.experiments.report.curves import curves
 from fairseq_s2sdm.experiments.report.differences import contrasts
 from fairseq_s2sdm.experiments.report.lengths import bleu_by_length
 from fairseq_s2sdm.experiments.report.paraphrases import paraphrased_pairs
 from fairseq_s2sdm.experiments.scoring.results_file import Json
 from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod, Scorer
 from fairseq_s2sdm.experiments.scoring.table import table_rows
+from fairseq_s2sdm.pages.charts import Line, chart, colour
+from fairseq_s2sdm.pages.templates import template
 
 LONGEST_IN_SECONDS = 300
 AUGMENTER_FIGURES = {
@@ -23,20 +23,12 @@ AUGMENTER_FIGURES = {
 
 
 def render_report(results: Json, methods: Sequence[ScoredMethod], scorer: Scorer) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["flags"] = lambda flags: " ".join(as_words(flags))
-    templates.filters["thousands"] = "{:,}".format
-    return templates.get_template("report.html").render(
+    return template(__package__, "report.html").render(
         results=results,
         data_name=scorer.plan.data.path.resolve().name,
         rows=table_rows(results),
         colour=colour,
+        spelt_out=lambda flags: " ".join(as_words(flags)),
         charts=_charts(methods, scorer) if methods else {},
         paraphrased=paraphrased_pairs(methods, scorer.plan.data),
         contrasts=contrasts(methods, scorer) if methods else [],

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from fairseq_s2sdm.data.scoring import bleu_metric, chrf_metric
+from fairseq_s2sdm.data.scoring import bleu_metric, chrf_metric, corpus_score, sentence_statistics
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.files import read_json, read_lines
 from fairseq_s2sdm.experiments.flags import Flags
@@ -14,7 +14,6 @@ from fairseq_s2sdm.experiments.planning.methods import Method
 from fairseq_s2sdm.experiments.planning.plan import Plan
 from fairseq_s2sdm.experiments.running.history import Record
 from fairseq_s2sdm.experiments.runs import Run
-from fairseq_s2sdm.experiments.scoring.statistics import bleu_of, sentence_statistics
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class ScoredMethod:
 
 class Scorer:
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.references = plan, plan.data.references("test")
+        self.plan, self.references = plan, plan.data.all_references("test")
         self.bleu, self.chrf = bleu_metric(plan.data), chrf_metric(plan.data)
 
     def score_methods(self) -> list[ScoredMethod]:
@@ -70,11 +69,11 @@ class Scorer:
         return scored
 
     def _rank(self, method: Method, runs: Sequence[Run]) -> list[Candidate]:
-        references, candidates = self.plan.data.references("valid"), []
+        references, candidates = self.plan.data.all_references("valid"), []
         for settings in method.grid:
             if own := [run for run in runs if run.settings == settings]:
                 outputs = [self._translations(run, "valid", len(references)) for run in own]
-                scores = [self.bleu.corpus_score(lines, [references]).score for lines in outputs]
+                scores = [corpus_score(self.bleu, lines, references).score for lines in outputs]
                 candidates.append(Candidate(settings, fmean(scores), own))
         # A setting that failed on some seeds must not win by the luck of the others.
         return sorted(candidates, key=lambda c: (-len(c.runs), -c.valid_bleu))
@@ -83,7 +82,9 @@ class Scorer:
         summary = read_json(run.summary_file)
         translations = self._translations(run, "test", len(self.references))
         statistics = sentence_statistics(self.bleu, translations, self.references)
-        chrf = self.chrf.corpus_score(translations, [self.references]).score
+        # Last, because a metric's signature counts the references of its latest call.
+        bleu = corpus_score(self.bleu, translations, self.references).score
+        chrf = corpus_score(self.chrf, translations, self.references).score
         return ScoredRun(
             run,
             summary["updates"],
@@ -92,7 +93,7 @@ class Scorer:
             read_json(run.history_file),
             translations,
             statistics,
-            {"bleu": bleu_of(self.bleu, statistics), "chrf": chrf},
+            {"bleu": bleu, "chrf": chrf},
         )
 
     @staticmethod

@@ -7,28 +7,11 @@ import mpmath
 import numpy as np
 from sacrebleu.metrics import BLEU
 
+from fairseq_s2sdm.data.scoring import bleu_of
+
 RESAMPLES = 1000
 SEED = 12345  # sacreBLEU's, so that these are the resamples of its --paired-bs
 TIE = 0.005  # scores are shown to two decimals
-
-
-def sentence_statistics(
-    metric: BLEU, hypotheses: Sequence[str], references: Sequence[str]
-) -> np.ndarray:
-    """A row a sentence: its length, its reference's, n-gram matches, n-gram totals."""
-    scores = (
-        metric.corpus_score([hypothesis], [[reference]])
-        for hypothesis, reference in zip(hypotheses, references, strict=True)
-    )
-    return np.array([[one.sys_len, one.ref_len, *one.counts, *one.totals] for one in scores])
-
-
-def bleu_of(metric: BLEU, statistics: np.ndarray) -> float:
-    length, reference_length, *ngrams = statistics.sum(axis=0).tolist()
-    order = metric.max_ngram_order
-    return metric.compute_bleu(
-        ngrams[:order], ngrams[order:], length, reference_length, metric.smooth_method
-    ).score
 
 
 def resampled_bleu(metric: BLEU, statistics: np.ndarray) -> np.ndarray:

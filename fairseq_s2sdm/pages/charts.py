@@ -1,18 +1,14 @@
-"""The report's charts, as SVG images inside the page."""
+"""Charts, as SVG images inside a page."""
 
 import base64
 import io
-from collections import defaultdict
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-
-from fairseq_s2sdm.experiments.running.history import Record
-from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. The baseline is grey.
 COLOURS = ("#555555", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#882255")
@@ -26,6 +22,7 @@ STYLE = {
     "axes.grid": True,
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
+    "text.parse_math": False,  # a dollar sign in a label is text
     "svg.hashsalt": "s2sdm",  # the same results give the same file
 }
 
@@ -40,22 +37,6 @@ class Line:
 
 def colour(method_index: int) -> str:
     return COLOURS[method_index % len(COLOURS)]
-
-
-def curves(
-    methods: Sequence[ScoredMethod], stream: str, key: str, *, x: str = "updates"
-) -> list[Line]:
-    """A line for each method that logged `key`, averaged over its seeds."""
-    lines = []
-    for index, method in enumerate(methods):
-        at_update: dict[float, list[Record]] = defaultdict(list)
-        for record in (record for run in method.runs for record in run.history[stream]):
-            if key in record:
-                at_update[record["updates"]].append(record)
-        if points := [at_update[update] for update in sorted(at_update)]:
-            xs, ys = ([fmean(r[name] for r in point) for point in points] for name in (x, key))
-            lines.append(Line(method.name, index, xs, ys))
-    return lines
 
 
 def chart(
@@ -81,7 +62,27 @@ def chart(
         entry = max(len(line.label) for line in lines) + LEGEND_MARK
         columns = int(inches * CHARACTERS_PER_INCH / entry)
         figure.legend(loc="outside upper center", ncols=max(1, columns), columnspacing=1)
-        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+        return _as_uri(figure)
+
+
+def scatter(points: Sequence[Sequence[float]], labels: Sequence[str], *axis_labels: str) -> str:
+    """A data URI. The browser draws the labels, since matplotlib's font lacks most scripts."""
+    style = STYLE | {"svg.fonttype": "none"}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure = Figure(figsize=(9, 5), layout="constrained")
+        axes = figure.subplots()
+        axes.set(xlabel=axis_labels[0], ylabel=axis_labels[1])
+        xs, ys = zip(*points, strict=True)
+        axes.scatter(xs, ys, s=16, color=colour(1))
+        for x, y, label in zip(xs, ys, labels, strict=True):
+            side = "left" if x < (min(xs) + max(xs)) / 2 else "right"
+            axes.annotate(label, (x, y), (0, 5), textcoords="offset points", ha=side)
+        return _as_uri(figure)
+
+
+def _as_uri(figure: Figure) -> str:
+    figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 

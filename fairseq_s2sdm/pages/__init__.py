@@ -1,0 +1,1 @@
+"""What our web pages share: charts, style and templates."""

@@ -1,0 +1,1 @@
+"""Reranking n-best lists with a model or an ensemble."""
