@@ -73,8 +73,11 @@ def test_other_dataclasses_keep_pythons_rules():
         dataclasses.make_dataclass("Outer", [("inner", Inner, Inner())])
 
 
-def test_hydra_train_imports():
-    assert "hydra" in run("fairseq-hydra-train", "--hydra-help").stdout.lower()
+def test_hydra_train_ends_with_the_real_error(tmp_path):
+    example = Path(__file__).parents[1] / "examples/existing_setup"
+    flags = ["--config-dir", example, "--config-name", "matching", "task.data=nowhere"]
+    result = run("fairseq-hydra-train", *flags, check=False, cwd=tmp_path)
+    assert "nowhere" in result.stderr.strip().splitlines()[-1]
 
 
 def test_the_bart_task_trains(bart_run):

@@ -4,6 +4,7 @@ import functools
 import importlib
 import importlib.util
 import logging
+import os
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -20,6 +21,8 @@ def with_repairs(execute: Callable[[ModuleType], None]) -> Callable[[ModuleType]
             # It imports hydra first, and hydra only imports inside our repair. The other commands
             # keep their order: fairseq-train must point logging at standard output before this.
             importlib.import_module("fairseq")
+            # hydra's shortening of a traceback itself fails from Python 3.10 on.
+            os.environ.setdefault("HYDRA_FULL_ERROR", "1")
             execute(module)
             return
         hide_tensorboard_advice()

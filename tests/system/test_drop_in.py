@@ -1,9 +1,12 @@
 """The two-flag change, through fairseq's own commands."""
 
+from pathlib import Path
+
 import pytest
 import sacrebleu
 import torch
 
+from fairseq_s2sdm import Translator
 from tests import toy
 from tests.commands import logged, run
 from tests.data.preparing import write_sides
@@ -62,3 +65,15 @@ def test_stock_interactive_decodes_an_average_of_checkpoints(trained):
     torch.save(state, folder / "average.pt")
     result = run("fairseq-interactive", "bin", "--path", "average.pt", stdin=sources, cwd=folder)
     assert bleu(detokenised(result)) >= 95
+
+
+def test_the_hydra_example_matches_and_its_checkpoint_decodes(tmp_path):
+    words = [f"{language}{number}" for language in ("de", "en") for number in range(13)]
+    data = toy.write_folder(tmp_path / "data", toy.word_for_word(16), words=words)
+    example = Path(__file__).parents[2] / "examples/existing_setup"
+    flags = f"task.data={data} optimization.max_update=2 +criterion.dm_augmenter_warmup=1"
+    config = ["--config-dir", example, "--config-name", "matching", f"hydra.run.dir={tmp_path}"]
+    run("fairseq-hydra-train", *config, *flags.split())
+    checkpoint = tmp_path / "checkpoints/checkpoint_last.pt"
+    assert torch.load(checkpoint)["criterion"]["matching"]
+    assert len(Translator(checkpoint, beam=1).translate(["de1 de2"])) == 1

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# The paper's experiment on a data folder: pre-train by MLE, then fine-tune that one checkpoint by
+# MLE, RL, RAML and distribution matching. Run it again to resume.
+#
+#   paper_methods.sh DATA OUT full|cpu [FLAGS OF fairseq-train...]
+set -euo pipefail
+data=$1 out=$2 size=$3
+shift 3
+
+case $size in
+    full)
+        model=(--arch attention_gru --dropout 0.2 --lr 0.001)
+        batches=(--batch-size 128)
+        pretraining=(--max-epoch 30)
+        tuning=(--max-epoch 10 --dm-augmenter-width 256)
+        ;;
+    cpu)
+        model=(
+            --arch attention_gru --encoder-embed-dim 128 --decoder-embed-dim 128
+            --encoder-hidden-size 128 --decoder-hidden-size 256 --share-all-embeddings
+            --dropout 0.3 --lr 0.003
+        )
+        batches=(--max-tokens 1500)
+        pretraining=(--max-update 5000)
+        tuning=(--max-update 1000)
+        ;;
+    *) echo "The size is full or cpu, not $size." >&2; exit 2 ;;
+esac
+common=(--seeds "${SEEDS:-1}" ${JOBS:+--jobs "$JOBS"})
+
+s2sdm compare "$data" --out "$out/pretrained" --methods mle --seeds 1 -- \
+    "${model[@]}" "${batches[@]}" "${pretraining[@]}" "$@"
+checkpoint=$(python -c 'import json, sys; print(json.load(sys.stdin)["runs"][0]["checkpoint"])' \
+    < "$out/pretrained/results.json")
+s2sdm compare "$data" --out "$out/tuned" --from "$out/pretrained/$checkpoint" "${common[@]}" \
+    --methods reinforce,raml,dm-paper,dm -- "${batches[@]}" "${tuning[@]}" "$@"
