@@ -1,6 +1,7 @@
 """The `distribution_matching` criterion: which stage runs when, within fairseq's training loop."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,13 +11,18 @@ from torch import Tensor, nn
 
 from fairseq_s2sdm.criterions import matching_state
 from fairseq_s2sdm.criterions.base import Log, TrainingCriterion
-from fairseq_s2sdm.criterions.matching_config import DistributionMatchingConfig, check_config
+from fairseq_s2sdm.criterions.matching_config import (
+    DistributionMatchingConfig,
+    check_config,
+    setting,
+)
 from fairseq_s2sdm.criterions.matching_setup import build_matching
+from fairseq_s2sdm.swaps.swapper import PhraseSwapper
 from fairseq_s2sdm.training.batch import Batch
-from fairseq_s2sdm.training.corpus import count_tokens, first_shard, updates_per_epoch
+from fairseq_s2sdm.training.corpus import count_tokens, first_shard, swapper_for, updates_per_epoch
 from fairseq_s2sdm.training.distributed import private_randomness, rank, unwrapped
 from fairseq_s2sdm.training.matching_log import figures_of, log_averages
-from fairseq_s2sdm.training.stages import Stages, announce, default_warmup
+from fairseq_s2sdm.training.stages import Stages, agreement_share, announce, default_warmup
 
 logger = logging.getLogger(__name__)
 
@@ -36,14 +42,18 @@ class DistributionMatchingCriterion(TrainingCriterion):
         self.stages = Stages()
         self.epoch_length, self.fine_tuning, self.announced = 1, False, False
         self.held_batches: list[Batch] = []
+        self.swapper: PhraseSwapper | None = None
 
     def begin_training(self, model: Any) -> None:
         counts: tuple[Any, Any] = (None, None)
+        device = next(model.parameters()).device
         if (dataset := first_shard(self.task, self.cfg.train_subset)) is not None:
             counts = count_tokens(self.task, dataset)
             self.epoch_length = updates_per_epoch(self.task, dataset, model, self.cfg)
+            if setting(self.cfg, "dm_swap_rate"):
+                swapper = swapper_for(self.task, dataset, counts, self.ignore_prefix_size)
+                self.swapper = swapper and swapper.to(device)
         limits = utils.resolve_max_positions(self.task.max_positions(), model.max_positions())
-        device = next(model.parameters()).device
         self.matching.source.place(device, counts[0], limits[0])
         self.matching.target.place(device, counts[1], limits[1])
         if self.cfg.dm_augmenter_warmup is not None:
@@ -88,17 +98,28 @@ class DistributionMatchingCriterion(TrainingCriterion):
                     side.pretrain(getattr(batch, name))
 
     def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
+        unswapped_target = batch.target
         with self.randomness(batch.target.device):
+            batch = self.swapped(batch)
             draws = self.matching.draw(batch)
         joint = self.cfg.dm_schedule == "joint"
-        outcome = self.matching.step(model, batch, draws, teach=self.teaches and joint)
+        weight = setting(self.cfg, "dm_agreement") * agreement_share(self.stages, self.epoch_length)
+        teach = self.teaches and joint
+        outcome = self.matching.step(model, batch, draws, teach=teach, agreement=weight)
         if self.teaches and not joint and self.matching.learning_sides:
             self.held_batches.append(batch)
-        figures = figures_of(outcome)
+        figures = figures_of(outcome, unswapped_target)
         if self.report_accuracy:
             total = batch.scored(outcome.target.paraphrases.tokens).sum()
             figures.update(n_correct=outcome.correct, total=total)
         return outcome.loss, figures
+
+    def swapped(self, batch: Batch) -> Batch:
+        if self.swapper is None:
+            return batch
+        rate = setting(self.cfg, "dm_swap_rate")
+        source, target = self.swapper.swap(batch.source, batch.target, rate)
+        return replace(batch, source=source, target=target)
 
     def end_update(self, model: Any) -> None:
         if self.held_batches:

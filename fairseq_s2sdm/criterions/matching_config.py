@@ -13,6 +13,7 @@ from fairseq_s2sdm.metrics import SIMILARITIES
 from fairseq_s2sdm.objective.estimator import CREDITS
 
 MOST_SAMPLES, WIDEST_AUGMENTER = 64, 4096
+PARALLEL_DEFAULTS = {"dm_swap_rate": 0.2, "dm_agreement": 1.0}
 
 
 def flag(default: Any, description: str) -> Any:
@@ -29,6 +30,16 @@ class DistributionMatchingConfig(TrainingCriterionConfig):
     )
     dm_source_edit_rate: float = flag(0.05, "the share of tokens that a source paraphrase changes")
     dm_target_edit_rate: float = flag(0.1, "the share of tokens that a target paraphrase changes")
+    dm_swap_rate: Optional[float] = flag(
+        None,
+        "phrases that are replaced on both sides at once, for each target word (default: "
+        f"{PARALLEL_DEFAULTS['dm_swap_rate']} if both augmenters are parallel, else 0)",
+    )
+    dm_agreement: Optional[float] = flag(
+        None,
+        "the weight of the divergence between the predictions from a pair's sources (default: "
+        f"{PARALLEL_DEFAULTS['dm_agreement']} if both augmenters are parallel, else 0)",
+    )
     dm_augmenter_warmup: Optional[int] = flag(
         None,
         "updates in which the augmenters pre-train and the model trains by MLE (default: five "
@@ -62,6 +73,15 @@ class DistributionMatchingConfig(TrainingCriterionConfig):
     patience: int = II("checkpoint.patience")
 
 
+def setting(cfg: Any, name: str) -> float:
+    """A flag of `PARALLEL_DEFAULTS`. Whoever picks other augmenters gets those and no more."""
+    if (given := getattr(cfg, name)) is not None:
+        return given
+    kinds = {cfg.dm_source_augmenter, cfg.dm_target_augmenter}
+    edits = cfg.dm_source_edit_rate > 0 and cfg.dm_target_edit_rate > 0
+    return PARALLEL_DEFAULTS[name] if kinds == {"parallel"} and edits else 0.0
+
+
 def check_config(cfg: DistributionMatchingConfig) -> None:
     def refuse(name: str, expected: str) -> None:
         raise UserError(f"--{name.replace('_', '-')} {getattr(cfg, name)} cannot work: {expected}")
@@ -85,6 +105,8 @@ def check_config(cfg: DistributionMatchingConfig) -> None:
         "dm_target_samples": (1, MOST_SAMPLES),
         "dm_source_edit_rate": (0, 1),
         "dm_target_edit_rate": (0, 1),
+        "dm_swap_rate": (0, 1),
+        "dm_agreement": (0, math.inf),
         "dm_augmenter_warmup": (0, math.inf),
         "dm_source_regulariser_weight": (0, math.inf),
         "dm_augmenter_width": (1, WIDEST_AUGMENTER),

@@ -11,7 +11,7 @@ from torch import Tensor
 from fairseq_s2sdm.criterions.base import Log, TrainingCriterionConfig
 from fairseq_s2sdm.criterions.matching_config import flag
 from fairseq_s2sdm.criterions.rival import RivalCriterion
-from fairseq_s2sdm.objective.agreement import ramp, symmetric_divergence
+from fairseq_s2sdm.objective.agreement import mutual_divergence, ramp
 from fairseq_s2sdm.training.batch import Batch
 from fairseq_s2sdm.training.grid import decode_grid
 from fairseq_s2sdm.training.kernel import Chunk, chunked_loss
@@ -45,7 +45,7 @@ class RDropCriterion(RivalCriterion):
 
         def loss_of(chunk: Chunk) -> Tensor:
             views = chunk.log_probs.unbind(1)
-            disagreement = symmetric_divergence(*views)
+            disagreement = mutual_divergence(chunk.log_probs)
             figures["divergence"] += disagreement.detach() / math.log(2)
             first, second = (self.token_losses(view, chunk, figures, 0.5) for view in views)
             return (first + second).sum() + alpha * disagreement

@@ -1,5 +1,8 @@
-"""How far two passes over the same sentences disagree. Inputs are (..., vocabulary)."""
+"""How far passes over the same sentences disagree. Inputs are (..., vocabulary)."""
 
+from typing import Any
+
+import torch
 from torch import Tensor
 
 
@@ -8,9 +11,25 @@ def divergence(log_p: Tensor, log_q: Tensor) -> Tensor:
     return (log_p.exp() * (log_p - log_q)).sum()
 
 
-def symmetric_divergence(log_p: Tensor, log_q: Tensor) -> Tensor:
-    """The mean of KL(p ‖ q) and KL(q ‖ p), summed over positions."""
-    return ((log_p.exp() - log_q.exp()) * (log_p - log_q)).sum() / 2
+def mutual_divergence(log_probs: Tensor) -> Tensor:
+    """The mean KL from each view to each other, summed over (positions, views, vocabulary)."""
+    return MutualDivergence.apply(log_probs)
+
+
+class MutualDivergence(torch.autograd.Function):
+    """Autograd would take twice as many passes over the vocabulary."""
+
+    @staticmethod
+    def forward(ctx: Any, log_probs: Tensor) -> Tensor:
+        probs, ctx.others = log_probs.exp(), log_probs.size(1) - 1
+        terms = (log_probs - log_probs.mean(dim=1, keepdim=True)).mul_(probs)
+        total = terms.sum() / ctx.others
+        ctx.save_for_backward(terms.add_(probs).sub_(probs.mean(dim=1, keepdim=True)))
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Tensor:
+        return ctx.saved_tensors[0] * (upstream / ctx.others)
 
 
 def ramp(update: int, length: int) -> float:

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections import defaultdict
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -10,7 +11,10 @@ from fairseq import utils
 from fairseq.data import Dictionary, data_utils
 from fairseq.data.multilingual.sampled_multi_dataset import SampledMultiDataset
 from torch import Tensor
+from torch.utils.data import ConcatDataset
 
+from fairseq_s2sdm.swaps.learning import learn_swapper
+from fairseq_s2sdm.swaps.swapper import PhraseSwapper
 from fairseq_s2sdm.training.distributed import world_size
 
 COUNTED_PAIRS = 200_000  # spread evenly over a larger corpus, to keep the start quick
@@ -38,6 +42,18 @@ def count_tokens(task: Any, dataset: Any) -> tuple[Tensor, Tensor]:
             for side, counts in sides.items():
                 counts += torch.cat([pair[side] for pair in pairs]).bincount(minlength=len(counts))
     return without_tags(of_source, source, task), without_tags(of_target, target, task)
+
+
+def swapper_for(
+    task: Any, dataset: Any, counts: tuple[Tensor, Tensor], protected_prefix: int
+) -> PhraseSwapper | None:
+    # Not through a multilingual dataset itself, whose order changes with the epoch.
+    pairs: Any = ConcatDataset([corpus for *_, corpus in directions(dataset)])
+    dictionaries = task.source_dictionary, task.target_dictionary
+    both_sides = itemgetter("source", "target")
+    return learn_swapper(
+        lambda index: both_sides(pairs[index]), len(pairs), dictionaries, counts, protected_prefix
+    )
 
 
 def directions(dataset: Any) -> list[tuple[str, str, Any]]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fairseq_s2sdm.objective import estimator
+from fairseq_s2sdm.objective.agreement import mutual_divergence
 from fairseq_s2sdm.objective.smoothing import label_smoothed
 from fairseq_s2sdm.objective.soft_labels import Predictions, SoftLabels, prefix_log_weights
 from fairseq_s2sdm.training.batch import Batch
@@ -24,6 +25,7 @@ class Outcome:
     pair_scores: Tensor  # (batch, targets, sources)
     source_penalty: Tensor  # (batch, sources), log p(x) less that of the prior, if there is one
     correct: Tensor  # (), labels that the first source ranks first, when they are counted
+    disagreement: Tensor  # (), between the sources' predictions, when it has a weight
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,21 @@ class Matching:
     regulariser_weight: float = 1.0
     counts_correct: bool = False
 
-    def step(self, model: Any, batch: Batch, draws: tuple[Draw, Draw], *, teach: bool) -> Outcome:
+    def step(
+        self,
+        model: Any,
+        batch: Batch,
+        draws: tuple[Draw, Draw],
+        *,
+        teach: bool,
+        agreement: float = 0.0,
+    ) -> Outcome:
         """With `teach`, the augmenters gather their gradients from the same samples and scores."""
         source, target = draws
         grid = decode_grid(model, batch, source.paraphrases.tokens, target.paraphrases.tokens)
         soft_labels = self.soft_labels(batch, grid, teach)
         scores, correct = [], batch.target.new_zeros(())
+        disagreement = torch.zeros((), device=batch.target.device)
         predictions: list[Predictions] = []
 
         def loss_of(chunk: Chunk) -> Tensor:
@@ -60,13 +71,18 @@ class Matching:
                 nll = estimator.model_surrogate(row_scores.unsqueeze(1))
             flat_scores = chunk.by_sentence(sums).sum(dim=1)
             summed_nll = -(estimator.importance_weights(row_scores) * flat_scores).sum()
-            smoothed = label_smoothed(nll, summed_nll, self.label_smoothing, grid.vocabulary)
-            return smoothed / self.target.samples
+            loss = label_smoothed(nll, summed_nll, self.label_smoothing, grid.vocabulary)
+            if agreement and self.source.samples > 1:
+                divergence = mutual_divergence(chunk.log_probs)
+                disagreement.add_(divergence.detach() / self.target.samples)
+                loss = loss + agreement * divergence
+            return loss / self.target.samples
 
         loss = chunked_loss(grid, loss_of)
         pair_scores = torch.cat(scores).unflatten(0, (-1, self.target.samples))
         with torch.autocast(loss.device.type, enabled=False):
-            outcome = Outcome(loss, source, target, pair_scores, self.penalty(source), correct)
+            penalty = self.penalty(source)
+            outcome = Outcome(loss, source, target, pair_scores, penalty, correct, disagreement)
             if teach:
                 self.teach_from_samples(outcome)
             if teach and soft_labels:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from fairseq.logging import metrics
+from torch import Tensor
 
 from fairseq_s2sdm.objective.estimator import effective_sample_size, log_marginal
 from fairseq_s2sdm.training.matching import Outcome
@@ -14,6 +15,8 @@ AVERAGES = {
     "target_edit_rate": "target_editable",
     "ess": "nsentences",
     "matching": "ntokens",
+    "disagreement": "ntokens",
+    "swapped": "ntokens",
     "source_regulariser": "source_tokens",
     "source_fidelity": "nsentences",
     "target_fidelity": "nsentences",
@@ -21,13 +24,15 @@ AVERAGES = {
 BITS = 1 / math.log(2)  # the unit of fairseq's own losses
 
 
-def figures_of(outcome: Outcome) -> dict[str, Any]:
+def figures_of(outcome: Outcome, unswapped_target: Tensor) -> dict[str, Any]:
     marginal = log_marginal(outcome.pair_scores)
     figures = {
         "nll_loss": -marginal.mean(dim=1).sum(),
         "ess": effective_sample_size(outcome.pair_scores).mean(dim=1).sum(),
         "matching": BITS * (outcome.target.paraphrases.log_prob - marginal).mean(dim=1).sum(),
         "source_regulariser": BITS * outcome.source_penalty.mean(dim=1).sum(),
+        "disagreement": BITS * outcome.disagreement,
+        "swapped": outcome.target.reference.ne(unswapped_target).sum(),
         "source_tokens": outcome.source.lengths.sum(),
     }
     for side, draw in (("source", outcome.source), ("target", outcome.target)):

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from fairseq_s2sdm.objective.agreement import ramp
 from fairseq_s2sdm.training.task_hooks import Progress
 
 logger = logging.getLogger(__name__)
@@ -19,6 +20,11 @@ class Stages:
     warmup: int = 0
     updates: int = 0
     matching: bool = False
+
+
+def agreement_share(stages: Stages, updates_per_epoch: int) -> float:
+    """It rises from zero, since a young model agrees with itself by ignoring its source."""
+    return ramp(max(stages.updates - stages.warmup, 0), 2 * default_warmup(updates_per_epoch))
 
 
 def default_warmup(updates_per_epoch: int) -> int:
