@@ -13,7 +13,7 @@ from fairseq_s2sdm.metrics import SIMILARITIES
 from fairseq_s2sdm.objective.estimator import CREDITS
 
 MOST_SAMPLES, WIDEST_AUGMENTER = 64, 4096
-PARALLEL_DEFAULTS = {"dm_swap_rate": 0.2, "dm_agreement": 1.0}
+PARALLEL_DEFAULTS = {"dm_swap_rate": 0.3, "dm_agreement": 1.0}
 
 
 def flag(default: Any, description: str) -> Any:

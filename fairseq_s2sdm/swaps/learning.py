@@ -1,6 +1,5 @@
 """Learns a swapper from as much of a corpus as a quick start allows."""
 
-import logging
 import random
 from collections.abc import Callable
 
@@ -9,8 +8,6 @@ from torch import Tensor
 
 from fairseq_s2sdm.swaps.swapper import LONGEST_SENTENCE, PhraseSwapper, TokenPair
 from fairseq_s2sdm.swaps.words import WordFinder
-
-logger = logging.getLogger(__name__)
 
 MOST_PAIRS = 100_000
 MOST_CELLS = 16_000_000  # source length times target length, summed over the pairs
@@ -32,12 +29,9 @@ def learn_swapper(
             if (cells := cells + len(source) * len(target)) > MOST_CELLS:
                 break
     if not pairs:
-        logger.warning(f"no phrases are swapped: every pair is over {LONGEST_SENTENCE} tokens")
         return None
     finders = (
         WordFinder(dictionaries[0], token_counts[0], 0),
         WordFinder(dictionaries[1], token_counts[1], protected_prefix),
     )
-    swapper = PhraseSwapper(finders, pairs, dictionaries[1].pad())
-    logger.info(f"found {len(swapper.slots):,} phrases to swap in {len(pairs):,} pairs")
-    return swapper
+    return PhraseSwapper(finders, pairs, dictionaries[1].pad())

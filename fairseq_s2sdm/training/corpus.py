@@ -1,6 +1,7 @@
 """What the criterion needs to know of the training data."""
 
 import copy
+import logging
 import math
 from collections import defaultdict
 from operator import itemgetter
@@ -14,8 +15,10 @@ from torch import Tensor
 from torch.utils.data import ConcatDataset
 
 from fairseq_s2sdm.swaps.learning import learn_swapper
-from fairseq_s2sdm.swaps.swapper import PhraseSwapper
+from fairseq_s2sdm.swaps.swapper import LONGEST_SENTENCE, PhraseSwapper
 from fairseq_s2sdm.training.distributed import world_size
+
+logger = logging.getLogger(__name__)
 
 COUNTED_PAIRS = 200_000  # spread evenly over a larger corpus, to keep the start quick
 
@@ -51,9 +54,14 @@ def swapper_for(
     pairs: Any = ConcatDataset([corpus for *_, corpus in directions(dataset)])
     dictionaries = task.source_dictionary, task.target_dictionary
     both_sides = itemgetter("source", "target")
-    return learn_swapper(
+    swapper = learn_swapper(
         lambda index: both_sides(pairs[index]), len(pairs), dictionaries, counts, protected_prefix
     )
+    if swapper is None:
+        logger.warning(f"no phrases are swapped: every pair is over {LONGEST_SENTENCE} tokens")
+    else:
+        logger.info(f"found {len(swapper.slots):,} phrases to swap")
+    return swapper
 
 
 def directions(dataset: Any) -> list[tuple[str, str, Any]]:

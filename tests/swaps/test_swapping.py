@@ -68,13 +68,12 @@ def only_last_words(find):
     return lambda *arguments: (found := find(*arguments))[found.starts[:, 1] == 1]
 
 
-def test_long_pairs_are_left_out_and_left_alone(monkeypatch, caplog):
+def test_long_pairs_are_left_out_and_left_alone(monkeypatch):
     for module in (learning, swapper):
         monkeypatch.setattr(module, "LONGEST_SENTENCE", 10)
     long = (" ".join(["de1"] * 10), " ".join(["en1"] * 10))
     assert learn([*toy.word_for_word(100), long])([100], 1) == [long]
     assert learn([long]) is None
-    assert "no phrases are swapped" in caplog.text
 
 
 @pytest.mark.parametrize(

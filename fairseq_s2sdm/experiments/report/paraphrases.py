@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from fairseq_s2sdm.criterions.matching_config import setting
 from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.runs import Run
@@ -12,6 +15,9 @@ from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.paraphraser import SIDES, Paraphraser
 from fairseq_s2sdm.inference.word_diff import Span, word_diff
+from fairseq_s2sdm.swaps.learning import learn_swapper
+from fairseq_s2sdm.swaps.swapper import TokenPair
+from fairseq_s2sdm.training.distributed import private_randomness
 
 DRAWN, SHOWN = 40, 5
 
@@ -31,40 +37,65 @@ class Examples:
 def paraphrased_pairs(methods: Sequence[ScoredMethod], data: DataFolder) -> list[Examples]:
     runs = [method.runs[0].run for method in methods]
     runs = [run for run in runs if run.flags["--criterion"] == "distribution_matching"]
-    pairs = _training_pairs(data)
-    return [_examples(run, pairs) for run in runs]
+    rows = _training_rows(data)
+    return [_examples(run, rows) for run in runs]
 
 
-def _training_pairs(data: DataFolder) -> list[list[str]]:
+def _training_rows(data: DataFolder) -> list[TokenPair]:
     """Spread evenly over the corpus, and the same for every method."""
-    sides = [
-        (data.source_ids("train"), data.source_dictionary, data.source_pipeline),
-        (data.target_ids("train"), data.target_dictionary, data.target_pipeline),
-    ]
-    return [
-        [pipeline.decode(dictionary.string(ids[row])) for ids, dictionary, pipeline in sides]
-        for row in np.unique(np.linspace(0, data.size("train") - 1, DRAWN, dtype=int)).tolist()
-        if not any(dictionary.unk() in ids[row] for ids, dictionary, _ in sides)
-    ]
+    sources, targets = data.source_ids("train"), data.target_ids("train")
+    spread = np.unique(np.linspace(0, len(sources) - 1, DRAWN, dtype=int)).tolist()
+    rows = [(sources[row], targets[row]) for row in spread]
+    return [row for row in rows if not any(data.source_dictionary.unk() in ids for ids in row)]
 
 
-def _examples(run: Run, pairs: list[list[str]]) -> Examples:
+def _examples(run: Run, rows: list[TokenPair]) -> Examples:
     try:
         # The best checkpoint may date from the warm-up, when the augmenters were half trained.
         checkpoint = Checkpoint.open(run.last_checkpoint, run.data)
+        swapped = _swapped(checkpoint, rows)
         columns = [
-            _marked(Paraphraser(checkpoint, side), [pair[index] for pair in pairs])
+            _marked(checkpoint, side, [row[index] for row in rows], [row[index] for row in swapped])
             for index, side in enumerate(SIDES)
         ]
     except UserError as error:  # a deleted checkpoint or an unnamed subword model
         return Examples(run.method, run.seed, problem=str(error))
     marked = zip(*columns, strict=True)
     edited = [pair for pair in marked if any(span.changed for side in pair for span in side)]
-    return Examples(run.method, run.seed, len(pairs), len(edited), edited[:SHOWN])
+    return Examples(run.method, run.seed, len(rows), len(edited), edited[:SHOWN])
 
 
-def _marked(paraphraser: Paraphraser, lines: list[str]) -> list[list[Span]]:
+def _swapped(checkpoint: Checkpoint, rows: list[TokenPair]) -> list[TokenPair]:
+    """A checkpoint holds no swapper, so it is learnt again, as on resuming."""
+    flags, data = checkpoint.state["cfg"].criterion, checkpoint.data
+    if not (rate := setting(flags, "dm_swap_rate")):
+        return rows
+    sources, targets = data.source_ids("train"), data.target_ids("train")
+    counts = [checkpoint.state["criterion"][side]["weights"]["token_counts"] for side in SIDES]
+    swapper = learn_swapper(
+        lambda row: (sources[row], targets[row]),
+        len(sources),
+        (data.source_dictionary, data.target_dictionary),
+        (counts[0], counts[1]),
+        flags.ignore_prefix_size,
+    )
+    if swapper is None:
+        return rows
+    with private_randomness(torch.device("cpu"), "report"):
+        batches = [swapper.swap(source[None], target[None], rate) for source, target in rows]
+    return [(source[0], target[0]) for source, target in batches]
+
+
+def _marked(
+    checkpoint: Checkpoint, side: str, originals: list[Tensor], swapped: list[Tensor]
+) -> list[list[Span]]:
+    def text(ids: Tensor) -> str:
+        subwords = getattr(checkpoint.data, f"{side}_dictionary").string(ids)
+        return getattr(checkpoint.data, f"{side}_pipeline").decode(subwords)
+
+    paraphraser = Paraphraser(checkpoint, side)
+    paraphrases = paraphraser.paraphrase(map(text, swapped), 1)
     return [
-        word_diff(paraphraser.unedited(line), paraphrase.text)
-        for line, (paraphrase,) in zip(lines, paraphraser.paraphrase(lines, 1), strict=True)
+        word_diff(paraphraser.unedited(text(original)), paraphrase.text)
+        for original, (paraphrase,) in zip(originals, paraphrases, strict=True)
     ]
