@@ -13,19 +13,15 @@ from pathlib import Path
 
 import torch
 from fairseq import options, tasks
-from fairseq.data import LanguagePairDataset
+from fairseq.data import Dictionary, LanguagePairDataset
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
 from fairseq_s2sdm.experiments.flags import as_words
 from fairseq_s2sdm.experiments.planning.methods import METHODS
+from fairseq_s2sdm.experiments.planning.recipe import MODEL
 
-SMALL = " ".join(
-    f"--{side}-{size}"
-    for side in ("encoder", "decoder")
-    for size in ("layers 2", "embed-dim 128", "ffn-embed-dim 512", "attention-heads 4")
-)
-MODELS = {"small": f"--arch transformer {SMALL}", "iwslt": "--arch transformer_iwslt_de_en"}
+MODELS = {"small": " ".join(as_words(MODEL)), "iwslt": "--arch transformer_iwslt_de_en"}
 NAMED = {name: " ".join(as_words(method.flags)) for name, method in METHODS.items()}
 DM = f"{NAMED['dm']} --dm-augmenter-warmup 0"
 SETTINGS = {
@@ -35,6 +31,7 @@ SETTINGS = {
     "1x1": f"{DM} --dm-source-samples 1",
     "2x2": f"{DM} --dm-target-samples 2",
     "4x4": f"{DM} --dm-source-samples 4 --dm-target-samples 4",
+    "4x4-sliced": f"{DM} --dm-source-samples 4 --dm-target-samples 4 --dm-grid-slices 16",
     "source-only": f"{DM} --dm-target-augmenter none",
     "dm-paper": f"{NAMED['dm-paper']} --dm-augmenter-warmup 0",
     "rdrop": NAMED["rdrop"],
@@ -55,17 +52,19 @@ def build_trainer(folder: Path, flags: str) -> Trainer:
     return Trainer(cfg, task, task.build_model(cfg.model), task.build_criterion(cfg.criterion))
 
 
-def random_batch(task: tasks.FairseqTask, args: argparse.Namespace) -> dict:
-    def sentences(longest: int) -> tuple[list[torch.Tensor], list[int]]:
-        lengths = torch.randint(longest * 4 // 5, longest + 1, (args.sentences,)).tolist()
-        rows = [torch.randint(4, args.words, (length,)) for length in lengths]
-        return [row.index_fill(0, torch.tensor(-1), 2) for row in rows], lengths
+def random_corpus(words: Dictionary, size: int, args: argparse.Namespace) -> LanguagePairDataset:
+    """The two sides start alike, and words follow Zipf's law, so there are phrases to swap."""
+    longest = max(args.source_length, args.target_length)
+    text = torch.multinomial(1 / torch.arange(1, args.words - 3), size * longest, True) + 4
 
-    words = task.target_dictionary
-    pairs = LanguagePairDataset(
+    def sentences(limit: int) -> tuple[list[torch.Tensor], list[int]]:
+        lengths = torch.randint(limit * 4 // 5, limit + 1, (size,)).tolist()
+        rows = (row[:length] for row, length in zip(text.view(size, -1), lengths, strict=True))
+        return [row.index_fill(0, torch.tensor(-1), words.eos()) for row in rows], lengths
+
+    return LanguagePairDataset(
         *sentences(args.source_length), words, *sentences(args.target_length), words
     )
-    return pairs.collater([pairs[index] for index in range(len(pairs))])
 
 
 def seconds(trainer: Trainer, batch: dict) -> float:
@@ -122,7 +121,12 @@ def main() -> None:
             Path(folder, f"dict.{language}.txt").write_text(entries)
         names = dict.fromkeys(["mle", *args.settings])
         trainers = {n: build_trainer(Path(folder), f"{flags} {SETTINGS[n]}") for n in names}
-    batches = [random_batch(trainers["mle"].task, args) for _ in range(args.rounds + 1)]
+    used = args.sentences * (args.rounds + 1)
+    corpus = random_corpus(trainers["mle"].task.target_dictionary, max(used, 2000), args)
+    for trainer in trainers.values():
+        trainer.task.datasets["train"] = corpus
+    rows = torch.arange(used).view(-1, args.sentences).tolist()
+    batches = [corpus.collater([corpus[row] for row in own]) for own in rows]
     rounds = [{n: seconds(t, batch) for n, t in trainers.items()} for batch in batches][1:]
     memory = {name: peak_bytes(trainer, batches[0]) for name, trainer in trainers.items()}
 

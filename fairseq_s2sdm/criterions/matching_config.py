@@ -60,6 +60,9 @@ class DistributionMatchingConfig(TrainingCriterionConfig):
     )
     dm_augmenter_width: int = flag(64, "embedding width of a learnt augmenter; states are twice it")
     dm_augmenter_lr: float = flag(0.005, "learning rate of the augmenters' own Adam")
+    dm_grid_slices: int = flag(
+        1, "above 1, hold the model's activations for one slice of a batch at a time, and recompute"
+    )
 
     train_subset: str = II("dataset.train_subset")
     max_tokens: Optional[int] = II("dataset.max_tokens")
@@ -111,6 +114,7 @@ def check_config(cfg: DistributionMatchingConfig) -> None:
         "dm_source_regulariser_weight": (0, math.inf),
         "dm_augmenter_width": (1, WIDEST_AUGMENTER),
         "dm_augmenter_lr": (0, 1),
+        "dm_grid_slices": (1, math.inf),
     }
     for name, (lowest, highest) in ranges.items():
         value = getattr(cfg, name)

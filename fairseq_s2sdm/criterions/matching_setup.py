@@ -25,6 +25,7 @@ def build_matching(cfg: DistributionMatchingConfig, task: Any) -> Matching:
         credit=cfg.dm_source_credit,
         regulariser_weight=cfg.dm_source_regulariser_weight,
         counts_correct=cfg.report_accuracy,
+        slices=cfg.dm_grid_slices,
     )
 
 

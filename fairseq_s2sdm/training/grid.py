@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from fairseq.models import FairseqDecoder
 from fairseq.models.lstm import LSTMDecoder
 from fairseq.models.transformer import TransformerDecoderBase
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from fairseq_s2sdm.models.gru_decoder import GRUDecoder
 from fairseq_s2sdm.models.state_decoder import StateDecoder
@@ -38,27 +40,22 @@ class Grid:
     loss_scale: float = 1.0
 
 
-def decode_grid(model: Any, batch: Batch, sources: Tensor, targets: Tensor) -> Grid:
-    """sources: (batch, N, time). targets: (batch, M, time). Each source is encoded once."""
-    (size, views, _), per_example = sources.shape, targets.size(1)
-    encoded, places = encode(model, batch, sources.flatten(0, 1))
-    pairing = places.view(size, 1, views).expand(-1, per_example, -1).flatten()
-    encoded = model.encoder.reorder_encoder_out(encoded, pairing)
+def decode_grid(
+    model: Any, batch: Batch, sources: Tensor, targets: Tensor, slices: int = 1
+) -> Grid:
+    """sources: (batch, N, time). targets: (batch, M, time). Each source is encoded once.
 
-    rows = targets.flatten(0, 1)
-    start = batch.start.repeat_interleave(per_example).unsqueeze(1)
-    previous = torch.cat([start, rows[:, :-1]], dim=1).masked_fill(rows.eq(batch.pad), batch.pad)
-    previous = previous.repeat_interleave(views, dim=0)
-    if batch.left_pad_target:
-        order = padding_order(previous, batch.pad, left=True)
-        features = decode(model, previous.gather(1, order), encoded)
-        features = reorder_time(features, order.argsort(dim=1))
+    With several `slices` of the batch, the backward pass runs each again, and holds only its own.
+    """
+    inputs, run = (batch.start, sources, targets), partial(features_of, model, batch)
+    if slices > 1 and torch.is_grad_enabled():
+        parts = zip(*(each.chunk(slices) for each in inputs), strict=True)
+        features = torch.cat([checkpoint(run, *part, use_reentrant=False) for part in parts])
     else:
-        features = decode(model, previous, encoded)
-
-    separable = is_separable(model.decoder)
+        features = run(*inputs)
+    rows, separable = targets.flatten(0, 1), is_separable(model.decoder)
     return Grid(
-        features=features.unflatten(0, (-1, views)).transpose(1, 2),
+        features=features.unflatten(0, (len(rows), -1)).transpose(1, 2),
         targets=rows,
         scored=batch.scored(rows),
         vocabulary=len(model.decoder.dictionary),
@@ -66,6 +63,24 @@ def decode_grid(model: Any, batch: Batch, sources: Tensor, targets: Tensor) -> G
         parameters=[p for p in model.decoder.parameters() if separable and p.requires_grad],
         loss_scale=batch.loss_scale,
     )
+
+
+def features_of(
+    model: Any, batch: Batch, start: Tensor, sources: Tensor, targets: Tensor
+) -> Tensor:
+    """As (batch × M × N, time, width)."""
+    (size, views, _), per_example = sources.shape, targets.size(1)
+    encoded, places = encode(model, batch, sources.flatten(0, 1))
+    pairing = places.view(size, 1, views).expand(-1, per_example, -1).flatten()
+    encoded = model.encoder.reorder_encoder_out(encoded, pairing)
+
+    rows, start = targets.flatten(0, 1), start.repeat_interleave(per_example).unsqueeze(1)
+    previous = torch.cat([start, rows[:, :-1]], dim=1).masked_fill(rows.eq(batch.pad), batch.pad)
+    previous = previous.repeat_interleave(views, dim=0)
+    if not batch.left_pad_target:
+        return decode(model, previous, encoded)
+    order = padding_order(previous, batch.pad, left=True)
+    return reorder_time(decode(model, previous.gather(1, order), encoded), order.argsort(dim=1))
 
 
 def encode(model: Any, batch: Batch, sources: Tensor) -> tuple[Any, Tensor]:

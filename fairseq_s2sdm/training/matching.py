@@ -36,6 +36,7 @@ class Matching:
     credit: str = "leave_one_out"
     regulariser_weight: float = 1.0
     counts_correct: bool = False
+    slices: int = 1
 
     def step(
         self,
@@ -48,7 +49,8 @@ class Matching:
     ) -> Outcome:
         """With `teach`, the augmenters gather their gradients from the same samples and scores."""
         source, target = draws
-        grid = decode_grid(model, batch, source.paraphrases.tokens, target.paraphrases.tokens)
+        paraphrases = source.paraphrases.tokens, target.paraphrases.tokens
+        grid = decode_grid(model, batch, *paraphrases, self.slices)
         soft_labels = self.soft_labels(batch, grid, teach)
         scores, correct = [], batch.target.new_zeros(())
         disagreement = torch.zeros((), device=batch.target.device)

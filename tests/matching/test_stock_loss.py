@@ -68,3 +68,14 @@ def test_validation_scores_the_clean_pairs(data):
         trainer, batches = toy.start_training(data, f"{criterion} --label-smoothing 0.1")
         logs.append(trainer.valid_step(batches[0]))
     assert logs[0]["loss"] == logs[1]["loss"] > 0
+
+
+@pytest.mark.parametrize("arch", toy.ARCHITECTURES)
+def test_slicing_the_grid_changes_nothing(data, arch):
+    flags = f"{toy.DM} --dm-augmenter-warmup 0 --dm-target-samples 2 {SMOOTHED}"
+    results = []
+    for slices in (1, 3):
+        own = f"{flags} {NO_DROPOUT.get(arch, '')} --dm-grid-slices {slices}"
+        trainer, batches = toy.start_training(data, own, arch)
+        results.append(toy.loss_and_gradients(trainer, batches[0]))
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
