@@ -13,11 +13,22 @@ from fairseq_s2sdm.metrics import SIMILARITIES
 from fairseq_s2sdm.objective.estimator import CREDITS
 
 MOST_SAMPLES, WIDEST_AUGMENTER = 64, 4096
-PARALLEL_DEFAULTS = {"dm_swap_rate": 0.3, "dm_agreement": 1.0}
+# With `parallel` on both sides, and otherwise. Beside swaps, larger edit rates underfit.
+DEPENDENT_DEFAULTS = {
+    "dm_source_edit_rate": (0.02, 0.05),
+    "dm_target_edit_rate": (0.02, 0.1),
+    "dm_swap_rate": (0.3, 0.0),
+    "dm_agreement": (0.5, 0.0),
+}
 
 
 def flag(default: Any, description: str) -> Any:
     return field(default=default, metadata={"help": description})
+
+
+def dependent_flag(name: str, description: str) -> Any:
+    default = "default: {:g} if both augmenters are parallel, else {:g}"
+    return flag(None, f"{description} ({default.format(*DEPENDENT_DEFAULTS[name])})")
 
 
 @dataclass
@@ -28,17 +39,17 @@ class DistributionMatchingConfig(TrainingCriterionConfig):
     dm_target_samples: Optional[int] = flag(
         None, "M, the target paraphrases drawn for each pair (default: 1, or 2 for rnn)"
     )
-    dm_source_edit_rate: float = flag(0.05, "the share of tokens that a source paraphrase changes")
-    dm_target_edit_rate: float = flag(0.1, "the share of tokens that a target paraphrase changes")
-    dm_swap_rate: Optional[float] = flag(
-        None,
-        "phrases that are replaced on both sides at once, for each target word (default: "
-        f"{PARALLEL_DEFAULTS['dm_swap_rate']} if both augmenters are parallel, else 0)",
+    dm_source_edit_rate: Optional[float] = dependent_flag(
+        "dm_source_edit_rate", "the share of tokens that a source paraphrase changes"
     )
-    dm_agreement: Optional[float] = flag(
-        None,
-        "the weight of the divergence between the predictions from a pair's sources (default: "
-        f"{PARALLEL_DEFAULTS['dm_agreement']} if both augmenters are parallel, else 0)",
+    dm_target_edit_rate: Optional[float] = dependent_flag(
+        "dm_target_edit_rate", "the share of tokens that a target paraphrase changes"
+    )
+    dm_swap_rate: Optional[float] = dependent_flag(
+        "dm_swap_rate", "phrases that are replaced on both sides at once, for each target word"
+    )
+    dm_agreement: Optional[float] = dependent_flag(
+        "dm_agreement", "the weight of the divergence between the predictions from a pair's sources"
     )
     dm_augmenter_warmup: Optional[int] = flag(
         None,
@@ -77,12 +88,12 @@ class DistributionMatchingConfig(TrainingCriterionConfig):
 
 
 def setting(cfg: Any, name: str) -> float:
-    """A flag of `PARALLEL_DEFAULTS`. Whoever picks other augmenters gets those and no more."""
+    """The value of a flag of `DEPENDENT_DEFAULTS`. An edit rate of 0 turns its augmenter off."""
     if (given := getattr(cfg, name)) is not None:
         return given
     kinds = {cfg.dm_source_augmenter, cfg.dm_target_augmenter}
-    edits = cfg.dm_source_edit_rate > 0 and cfg.dm_target_edit_rate > 0
-    return PARALLEL_DEFAULTS[name] if kinds == {"parallel"} and edits else 0.0
+    both_edit = 0 not in (cfg.dm_source_edit_rate, cfg.dm_target_edit_rate)
+    return DEPENDENT_DEFAULTS[name][0 if kinds == {"parallel"} and both_edit else 1]
 
 
 def check_config(cfg: DistributionMatchingConfig) -> None:

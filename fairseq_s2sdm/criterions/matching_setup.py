@@ -7,7 +7,7 @@ import torch
 
 from fairseq_s2sdm.augmenters.base import AugmenterSettings, LearntAugmenter
 from fairseq_s2sdm.augmenters.registry import build_augmenter
-from fairseq_s2sdm.criterions.matching_config import DistributionMatchingConfig
+from fairseq_s2sdm.criterions.matching_config import DistributionMatchingConfig, setting
 from fairseq_s2sdm.training.distributed import private_randomness
 from fairseq_s2sdm.training.learning_side import LearningSide
 from fairseq_s2sdm.training.matching import Matching
@@ -33,7 +33,7 @@ def build_side(side: str, cfg: DistributionMatchingConfig, task: Any) -> Side:
     dictionary = getattr(task, f"{side}_dictionary")
     settings = AugmenterSettings(
         kind=getattr(cfg, f"dm_{side}_augmenter"),
-        edit_rate=getattr(cfg, f"dm_{side}_edit_rate"),
+        edit_rate=setting(cfg, f"dm_{side}_edit_rate"),
         width=cfg.dm_augmenter_width,
         protected_prefix=cfg.ignore_prefix_size if side == "target" else 0,
     )

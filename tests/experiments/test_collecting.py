@@ -59,6 +59,16 @@ def test_a_checkpoint_from_the_warm_up_is_pointed_out(prepared, tmp_path, warm_u
     assert ("before matching began" in " ".join(collect(plan)["cautions"])) == cautioned
 
 
+@pytest.mark.parametrize(("last", "cautioned"), [(19, False), (4, True)])
+def test_a_run_that_broke_down_is_pointed_out(prepared, tmp_path, last, cautioned):
+    plan = plan_of(prepared, tmp_path, METHODS["simcut"], seeds=1)
+    for run in plan.runs:
+        finish(run, {"test": 50})
+    valid = [{"updates": n, "seconds": n, "bleu": bleu} for n, bleu in ((10, 20), (20, last))]
+    plan.runs[1].history_file.write_text(json.dumps({"train": [], "valid": valid}))
+    assert ("simcut, validation BLEU ended" in " ".join(collect(plan)["cautions"])) == cautioned
+
+
 def test_without_the_baseline_there_are_scores_and_no_verdict(prepared, tmp_path):
     plan = plan_of(prepared, tmp_path, METHODS["dm"], seeds=1)
     score = finish(plan.runs[1], {"test": 50})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fairseq.criterions import CRITERION_DATACLASS_REGISTRY
 
-from fairseq_s2sdm.criterions.matching_config import PARALLEL_DEFAULTS
+from fairseq_s2sdm.criterions.matching_config import DEPENDENT_DEFAULTS
 from fairseq_s2sdm.experiments.flags import Flags
 from fairseq_s2sdm.experiments.runs import DECODING, FORMAT_VERSION
 
@@ -23,7 +23,7 @@ class RunNamer:
         contents = {name: self._content(name, value) for name, value in flags.items()}
         defaults = repr(CRITERION_DATACLASS_REGISTRY.get(flags["--criterion"], dict)())
         if flags["--criterion"] == "distribution_matching":
-            defaults += repr(PARALLEL_DEFAULTS)
+            defaults += repr(DEPENDENT_DEFAULTS)
         identity = json.dumps([*self._common, contents, defaults], sort_keys=True)
         digest = hashlib.sha256(identity.encode()).hexdigest()
         return f"{method}-seed{flags['--seed']}-{digest[:12]}"

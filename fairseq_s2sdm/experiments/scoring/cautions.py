@@ -10,6 +10,7 @@ from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod, ScoredRun
 USELESS_BLEU = 5
 FEW_SENTENCES = 200
 STILL_RISING = 0.5  # validation BLEU gained at the last validation
+BROKEN_DOWN = 0.8  # the last validation BLEU, as a share of the best
 
 
 def cautions(plan: Plan, methods: Sequence[ScoredMethod]) -> Iterator[str]:
@@ -39,6 +40,12 @@ def cautions(plan: Plan, methods: Sequence[ScoredMethod]) -> Iterator[str]:
             f"Validation BLEU was still rising when training ended for {', '.join(names)}."
             " A larger --max-update could change the order."
         )
+    if names := [method.name for method in methods if any(map(_broke_down, method.runs))]:
+        yield (
+            f"For {', '.join(names)}, validation BLEU ended far below its best in at least one run,"
+            " and the score is that of the earlier checkpoint. Try a weaker setting of the method,"
+            " or less dropout."
+        )
     if empty := max(run.translations.count("") for method in methods for run in method.runs):
         yield (
             f"Up to {empty} test translations of a run are empty, and are scored so. fairseq skips"
@@ -59,6 +66,15 @@ def _before_matching(scored: ScoredRun) -> bool:
     return chosen_before_matching(scored.run.flags, scored.history, scored.chosen_update)
 
 
+def _validations(scored: ScoredRun) -> list[float]:
+    return [record["bleu"] for record in scored.history["valid"] if "bleu" in record]
+
+
+def _broke_down(scored: ScoredRun) -> bool:
+    best = max(scores := _validations(scored), default=0)
+    return best >= USELESS_BLEU and scores[-1] < BROKEN_DOWN * best
+
+
 def _still_rising(scored: ScoredRun) -> bool:
-    scores = [record["bleu"] for record in scored.history["valid"] if "bleu" in record]
+    scores = _validations(scored)
     return len(scores) > 1 and scores[-1] >= max(scores[:-1]) + STILL_RISING
