@@ -38,6 +38,7 @@ setup(
         "mpmath>=1.1,<2",
         "numpy>=1.21",
         "openpyxl>=3.1,<4",
+        "pillow>=9.1",
         "pyyaml>=5.1",
         "rapidfuzz>=3.8,<5",
         "regex>=2022.1.18",
@@ -45,5 +46,9 @@ setup(
         "tabulate>=0.8.9,<1",
         "tqdm>=4.60,<5",
     ],
+    extras_require={
+        "captioning": ["transformers>=4.40,<6"],
+        "meteor": ["pycocoevalcap>=1.2,<2"],
+    },
     entry_points={"console_scripts": ["s2sdm = fairseq_s2sdm_compat.launcher:main"]},
 )

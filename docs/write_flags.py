@@ -6,6 +6,7 @@ from pathlib import Path
 from fairseq.criterions import CRITERION_DATACLASS_REGISTRY
 from fairseq.criterions.label_smoothed_cross_entropy import LabelSmoothedCrossEntropyCriterionConfig
 from fairseq.models import MODEL_DATACLASS_REGISTRY
+from fairseq.tasks import TASK_DATACLASS_REGISTRY
 
 import fairseq_s2sdm
 
@@ -16,7 +17,10 @@ INTRODUCTION = """\
 `--label-smoothing`, `--report-accuracy` and `--ignore-prefix-size`. `--task s2sdm_translation`
 has the flags of `translation`. For the `s2sdm` commands, see `s2sdm COMMAND --help`.
 """
-STOCK = {field.name for field in dataclasses.fields(LabelSmoothedCrossEntropyCriterionConfig)}
+STOCK = {
+    "data",
+    *(each.name for each in dataclasses.fields(LabelSmoothedCrossEntropyCriterionConfig)),
+}
 
 
 def table(config: type) -> str:
@@ -31,7 +35,11 @@ def table(config: type) -> str:
 
 
 def page() -> str:
-    registries = {"--criterion": CRITERION_DATACLASS_REGISTRY, "--arch": MODEL_DATACLASS_REGISTRY}
+    registries = {
+        "--criterion": CRITERION_DATACLASS_REGISTRY,
+        "--arch": MODEL_DATACLASS_REGISTRY,
+        "--task": {"s2sdm_captioning": TASK_DATACLASS_REGISTRY["s2sdm_captioning"]},
+    }
     sections = [
         f"\n## `{flag} {name}`\n\n{table(config)}\n"
         for flag, registry in registries.items()

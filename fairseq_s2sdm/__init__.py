@@ -9,12 +9,14 @@ from fairseq_s2sdm.augmenters.base import (
 )
 from fairseq_s2sdm.augmenters.registry import register_augmenter
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.inference.captioner import Captioner
 from fairseq_s2sdm.inference.paraphraser import Paraphrase, Paraphraser
 from fairseq_s2sdm.inference.translator import Translator
 
 __all__ = [
     "Augmenter",
     "AugmenterSettings",
+    "Captioner",
     "LearntAugmenter",
     "Paraphrase",
     "Paraphraser",

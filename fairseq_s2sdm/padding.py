@@ -1,4 +1,4 @@
-"""Moves padding from one end of a batch's rows to the other. Our own code pads on the right."""
+"""Finds a batch's padding, and moves it from end to end. Our own code pads on the right."""
 
 from torch import Tensor
 
@@ -16,3 +16,10 @@ def repad(tokens: Tensor, pad: int, *, left: bool = False) -> Tensor:
 def reorder_time(states: Tensor, order: Tensor) -> Tensor:
     """Applies an order, as (batch, time), to states, as (batch, time, width)."""
     return states.gather(1, order.unsqueeze(-1).expand_as(states))
+
+
+def padded_regions(features: Tensor) -> Tensor:
+    """In (..., regions, width), a region of zeros is padding, unless it is an image's first."""
+    empty = features.detach().abs().amax(dim=-1).eq(0)
+    empty[..., 0] = False
+    return empty

@@ -26,6 +26,9 @@ ARCHITECTURES = {
     "attention_gru": f"{TINY} --encoder-hidden-size 16 --decoder-hidden-size 16",
     "sutskever_lstm": f"{TINY} --hidden-size 16 --layers 2",
 }
+CAPTIONER = (
+    "--task s2sdm_captioning --decoder-embed-dim 16 --decoder-hidden-size 24 --attention-size 8"
+)
 MLE = "--criterion label_smoothed_cross_entropy"
 DM = "--criterion distribution_matching --dm-augmenter-width 8"
 
@@ -65,6 +68,8 @@ def word_for_word(count, source="de", target="en", words=12, seed=1):
 
 def command_line(data, flags, arch="transformer"):
     shape = ARCHITECTURES.get(arch.removesuffix("_small"), LAYERS)
+    if arch.startswith("att2in"):
+        shape = CAPTIONER
     common = "--optimizer adam --lr 0.01 --batch-size 8 --num-workers 0 --cpu"
     return [str(data), "--arch", arch, *f"{shape} {common} --log-format json {flags}".split()]
 

@@ -9,13 +9,16 @@ import sys
 from collections.abc import Sequence
 
 COMMANDS = {
-    "prepare": "turn raw parallel text into a data folder for fairseq",
-    "train": "train a translator with distribution matching",
+    "prepare": "turn raw parallel text, or captions, into a data folder for fairseq",
+    "train": "train a model with distribution matching",
     "translate": "translate raw text, line for line",
     "compare": "train several methods on the same data and report which is ahead",
     "paraphrase": "show the paraphrases that a checkpoint's augmenters have learnt",
     "rescore": "rerank n-best lists with a model or an ensemble",
     "analyse": "plot BLEU by sentence length and word rarity, and the encoder's vectors",
+    "features": "turn photos into grids of CNN features, or import such features",
+    "caption": "caption new photos",
+    "score": "score captions by BLEU, CIDEr-D, ROUGE-L and METEOR",
 }
 
 

@@ -6,16 +6,19 @@ from typing import TypeVar
 from fairseq.data import Dictionary
 
 from fairseq_s2sdm.augmenters.base import Augmenter, AugmenterSettings
+from fairseq_s2sdm.augmenters.features import FeatureAugmenter
 
 AUGMENTERS: dict[str, type[Augmenter]] = {}
-AugmenterClass = TypeVar("AugmenterClass", bound=type[Augmenter])
+FEATURE_AUGMENTERS: dict[str, type[FeatureAugmenter]] = {}
+AugmenterClass = TypeVar("AugmenterClass", bound=type[Augmenter] | type[FeatureAugmenter])
 
 
 def register_augmenter(name: str) -> Callable[[AugmenterClass], AugmenterClass]:
     def register(augmenter: AugmenterClass) -> AugmenterClass:
-        if name in AUGMENTERS:
+        kind: dict = FEATURE_AUGMENTERS if issubclass(augmenter, FeatureAugmenter) else AUGMENTERS
+        if name in AUGMENTERS | FEATURE_AUGMENTERS:
             raise ValueError(f"an augmenter named {name!r} is already registered")
-        AUGMENTERS[name] = augmenter
+        kind[name] = augmenter
         return augmenter
 
     return register

@@ -7,6 +7,7 @@ from typing import Any
 from fairseq.data import Dictionary
 
 from fairseq_s2sdm.augmenters.base import Augmenter, AugmenterSettings
+from fairseq_s2sdm.augmenters.features import FeatureAugmenter
 from fairseq_s2sdm.augmenters.registry import AUGMENTERS, build_augmenter
 from fairseq_s2sdm.errors import UserError
 
@@ -28,20 +29,26 @@ def dictionary_hash(dictionary: Dictionary) -> str:
     return hashlib.sha256("\n".join(dictionary.symbols).encode()).hexdigest()
 
 
-def describe(augmenter: Augmenter) -> dict[str, Any]:
+def identity_of_input(augmenter: Augmenter | FeatureAugmenter) -> str:
+    if isinstance(augmenter, FeatureAugmenter):
+        return f"features of width {augmenter.width}"
+    return dictionary_hash(augmenter.dictionary)
+
+
+def describe(augmenter: Augmenter | FeatureAugmenter) -> dict[str, Any]:
     return {
         "settings": dataclasses.asdict(augmenter.settings),
-        "dictionary": dictionary_hash(augmenter.dictionary),
+        "dictionary": identity_of_input(augmenter),
         "weights": augmenter.state_dict(),
     }
 
 
-def fits(saved: dict[str, Any], augmenter: Augmenter) -> bool:
+def fits(saved: dict[str, Any], augmenter: Augmenter | FeatureAugmenter) -> bool:
     """Whether the weights can be taken over. The edit rate may differ."""
     settings = AugmenterSettings(**saved["settings"])
     return (
         (settings.kind, settings.width) == (augmenter.settings.kind, augmenter.settings.width)
-        and saved["dictionary"] == dictionary_hash(augmenter.dictionary)
+        and saved["dictionary"] == identity_of_input(augmenter)
         and saved["weights"].keys() == augmenter.state_dict().keys()
     )
 

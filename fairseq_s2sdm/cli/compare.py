@@ -13,8 +13,8 @@ from fairseq_s2sdm.cli.options import (
     positive_integer,
     text_options,
 )
-from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.any_data import open_data
 from fairseq_s2sdm.experiments.comparison import REPORT_FILE, collect, do_runs, list_runs
 from fairseq_s2sdm.experiments.flags import parse_flags
 from fairseq_s2sdm.experiments.planning.method_file import read_method_file
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
     check_replaceable(args.out)
     defined = read_method_file(args.config) if args.config else []
     plan = plan_comparison(
-        DataFolder.open(args.data, text_options(args)),
+        open_data(args.data, text_options(args)),
         args.out,
         select_methods(args.methods.split(","), defined),
         seeds=args.seeds,

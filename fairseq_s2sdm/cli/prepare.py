@@ -1,9 +1,12 @@
-"""Turn raw parallel text into a data folder for fairseq."""
+"""Turn raw parallel text, or captions and a feature store, into a data folder for fairseq."""
 
 import argparse
 from pathlib import Path
 from typing import Any
 
+from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.captions.preparation import prepare_captions
+from fairseq_s2sdm.captions.splits import read_splits
 from fairseq_s2sdm.cli.options import log_to_standard_error, positive_integer
 from fairseq_s2sdm.data.atomic import require_vacant
 from fairseq_s2sdm.data.corpus import read_corpus
@@ -12,16 +15,17 @@ from fairseq_s2sdm.data.pipeline import SUBWORD_FILES
 from fairseq_s2sdm.data.preparation import choose_settings, prepare
 from fairseq_s2sdm.data.settings import FolderSettings
 from fairseq_s2sdm.data.text import normalize
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.images.store import FeatureStore
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     files: dict[str, Any] = {"nargs": "+", "type": Path, "metavar": "P"}
-    add("--source-lang", "-s", required=True, metavar="LANG", help="a code such as de")
-    add("--target-lang", "-t", required=True, metavar="LANG", help="a code such as en")
+    add("--source-lang", "-s", metavar="LANG", help="a code such as de")
+    add("--target-lang", "-t", metavar="LANG", help="a code such as en")
     add(
         "--train",
-        required=True,
         help="CSV, TSV or XLSX tables, or prefixes of two files such as P.de and P.en",
         **files,
     )
@@ -43,9 +47,48 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--vocab-size", type=positive_integer, metavar="N", help="default: suits the corpus")
 
+    add = parser.add_argument_group(
+        "captioning",
+        "--train, --valid and --test name caption files or, beside --captions, lists of images.",
+    ).add_argument
+    add("--features", type=Path, metavar="DIR", help="a store of s2sdm features")
+    add("--captions", help="Karpathy or COCO JSON, a Flickr token file, or a table", **files)
+    add(
+        "--min-count",
+        type=positive_integer,
+        metavar="N",
+        help="rarer words are unknown (default: 6, or less for a small corpus)",
+    )
+
 
 def run(args: argparse.Namespace) -> None:
     log_to_standard_error()
+    paths = {split: given for split in SPLITS if (given := getattr(args, split))}
+    if args.features or args.captions or args.min_count:
+        _prepare_captions(args, paths)
+    elif args.source_lang and args.target_lang and args.train:
+        _prepare_text(args, paths)
+    else:
+        raise UserError(
+            "give --source-lang, --target-lang and --train or, for captions, --features"
+        )
+
+
+def _prepare_captions(args: argparse.Namespace, paths: dict[str, list[Path]]) -> None:
+    if not (args.features and (args.captions or args.train)):
+        raise UserError("captioning needs --features, and --captions or --train")
+    for name in ("columns", "no_tokenize", "subwords", "vocab_size"):
+        if getattr(args, name):
+            raise UserError(f"--{name.replace('_', '-')} is for parallel text, not for captions")
+    if not CaptionFolder.is_one(args.out):
+        require_vacant(args.out)
+    store = FeatureStore(args.features)
+    prepare_captions(
+        read_splits(args.captions or [], paths, store), store, args.out, args.min_count
+    )
+
+
+def _prepare_text(args: argparse.Namespace, paths: dict[str, list[Path]]) -> None:
     sides = choose_settings(
         args.source_lang,
         args.target_lang,
@@ -55,7 +98,6 @@ def run(args: argparse.Namespace) -> None:
     )
     if FolderSettings.load(args.out) is None:  # our own may be this very corpus, and stay
         require_vacant(args.out)
-    paths = {split: given for split in SPLITS if (given := getattr(args, split))}
     corpus = read_corpus(paths, (args.source_lang, args.target_lang), args.columns)
     prepare(corpus, sides, args.out, args.vocab_size)
 

@@ -1,4 +1,4 @@
-"""Train a translator with distribution matching, until validation stops improving.
+"""Train a model with distribution matching, until validation stops improving.
 
 Flags after -- go to fairseq-train. Run the same command again to resume.
 """
@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from fairseq_s2sdm.cli.options import add_text_arguments, log_to_standard_error, text_options
-from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.experiments.any_data import open_data
 from fairseq_s2sdm.experiments.flags import parse_flags
 from fairseq_s2sdm.experiments.single import train_model
 
@@ -22,6 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     log_to_standard_error()
-    data = DataFolder.open(args.data, text_options(args))
+    data = open_data(args.data, text_options(args))
     print(train_model(data, args.out, parse_flags(args.fairseq_flags)))
     print(f"Model: {args.out}")

@@ -13,9 +13,9 @@ from fairseq.criterions.label_smoothed_cross_entropy import (
 from omegaconf import II
 from torch import Tensor
 
+from fairseq_s2sdm.criterions.support import check_back_end, check_model, check_task
 from fairseq_s2sdm.training.batch import Batch
 from fairseq_s2sdm.training.distributed import as_forward, private_randomness, rank, unwrapped
-from fairseq_s2sdm.training.support import check_back_end, check_model, check_task
 from fairseq_s2sdm.training.task_hooks import observe
 
 Log = dict[str, Any]

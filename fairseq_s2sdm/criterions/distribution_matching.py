@@ -34,7 +34,10 @@ class DistributionMatchingCriterion(TrainingCriterion):
 
     def __init__(self, cfg: DistributionMatchingConfig, task: Any) -> None:
         super().__init__(cfg, task)
-        check_config(cfg)
+        has_features = task.source_dictionary is None
+        if cfg.dm_source_augmenter is None:
+            cfg.dm_source_augmenter = "gaussian" if has_features else "parallel"
+        check_config(cfg, has_features)
         # Not a module, so fairseq neither optimises the augmenters nor casts them to fp16.
         self.matching = build_matching(cfg, task)
         # fairseq saves a criterion's state only if it has a parameter.
@@ -45,10 +48,10 @@ class DistributionMatchingCriterion(TrainingCriterion):
         self.swapper: PhraseSwapper | None = None
 
     def begin_training(self, model: Any) -> None:
-        counts: tuple[Any, Any] = (None, None)
+        counts: Any = (None, None)
         device = next(model.parameters()).device
         if (dataset := first_shard(self.task, self.cfg.train_subset)) is not None:
-            counts = count_tokens(self.task, dataset)
+            counts = tuple(count_tokens(self.task, dataset, side) for side in ("source", "target"))
             self.epoch_length = updates_per_epoch(self.task, dataset, model, self.cfg)
             if setting(self.cfg, "dm_swap_rate"):
                 swapper = swapper_for(self.task, dataset, counts, self.ignore_prefix_size)
@@ -137,9 +140,9 @@ class DistributionMatchingCriterion(TrainingCriterion):
         """The augmenters' half of Algorithm 1: fresh samples, scored by the updated model."""
         key = (self.cfg.seed, self.progress.update, "alternate", rank())
         device = self.held_batches[0].target.device
-        with utils.model_eval(model), torch.no_grad(), private_randomness(device, *key):
+        with utils.model_eval(model), private_randomness(device, *key):
             for batch in self.held_batches:
-                self.matching.step(model, batch, self.matching.draw(batch), teach=True)
+                self.matching.teach_alone(model, batch)
         self.held_batches.clear()
 
     def paraphrase(self, side: str, reference: Tensor) -> Tensor:

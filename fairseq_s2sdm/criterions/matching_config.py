@@ -6,19 +6,20 @@ from typing import Any, Optional
 
 from omegaconf import II
 
-from fairseq_s2sdm.augmenters.registry import AUGMENTERS
+from fairseq_s2sdm.augmenters.registry import AUGMENTERS, FEATURE_AUGMENTERS
 from fairseq_s2sdm.criterions.base import TrainingCriterionConfig
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.metrics import SIMILARITIES
 from fairseq_s2sdm.objective.estimator import CREDITS
 
 MOST_SAMPLES, WIDEST_AUGMENTER = 64, 4096
-# With `parallel` on both sides, and otherwise. Beside swaps, larger edit rates underfit.
+# For the source and target augmenters below, and then for any others.
+TUNED_PAIRS = (("parallel", "parallel"), ("gaussian", "parallel"))
 DEPENDENT_DEFAULTS = {
-    "dm_source_edit_rate": (0.02, 0.05),
-    "dm_target_edit_rate": (0.02, 0.1),
-    "dm_swap_rate": (0.3, 0.0),
-    "dm_agreement": (0.5, 0.0),
+    "dm_source_edit_rate": (0.02, 0.1, 0.05),  # beside swaps, larger edit rates underfit
+    "dm_target_edit_rate": (0.02, 0.1, 0.1),
+    "dm_swap_rate": (0.3, 0.0, 0.0),
+    "dm_agreement": (0.5, 0.5, 0.0),
 }
 
 
@@ -27,20 +28,26 @@ def flag(default: Any, description: str) -> Any:
 
 
 def dependent_flag(name: str, description: str) -> Any:
-    default = "default: {:g} if both augmenters are parallel, else {:g}"
+    default = (
+        "default: {:g} if both augmenters are parallel, {:g} with gaussian and parallel, else {:g}"
+    )
     return flag(None, f"{description} ({default.format(*DEPENDENT_DEFAULTS[name])})")
 
 
 @dataclass
 class DistributionMatchingConfig(TrainingCriterionConfig):
-    dm_source_augmenter: str = flag("parallel", "parallel, rnn, uniform or none")
+    dm_source_augmenter: Optional[str] = flag(
+        None, "parallel (the default for text), rnn, uniform, gaussian (for images) or none"
+    )
     dm_target_augmenter: str = flag("parallel", "parallel, rnn, uniform or none")
     dm_source_samples: int = flag(2, "N, the source paraphrases drawn for each pair")
     dm_target_samples: Optional[int] = flag(
         None, "M, the target paraphrases drawn for each pair (default: 1, or 2 for rnn)"
     )
     dm_source_edit_rate: Optional[float] = dependent_flag(
-        "dm_source_edit_rate", "the share of tokens that a source paraphrase changes"
+        "dm_source_edit_rate",
+        "the share of tokens that a source paraphrase changes; for gaussian, the noise's variance "
+        "as a share of the features' mean square",
     )
     dm_target_edit_rate: Optional[float] = dependent_flag(
         "dm_target_edit_rate", "the share of tokens that a target paraphrase changes"
@@ -91,17 +98,17 @@ def setting(cfg: Any, name: str) -> float:
     """The value of a flag of `DEPENDENT_DEFAULTS`. An edit rate of 0 turns its augmenter off."""
     if (given := getattr(cfg, name)) is not None:
         return given
-    kinds = {cfg.dm_source_augmenter, cfg.dm_target_augmenter}
-    both_edit = 0 not in (cfg.dm_source_edit_rate, cfg.dm_target_edit_rate)
-    return DEPENDENT_DEFAULTS[name][0 if kinds == {"parallel"} and both_edit else 1]
+    kinds = (cfg.dm_source_augmenter or "parallel", cfg.dm_target_augmenter)
+    tuned = kinds in TUNED_PAIRS and 0 not in (cfg.dm_source_edit_rate, cfg.dm_target_edit_rate)
+    return DEPENDENT_DEFAULTS[name][TUNED_PAIRS.index(kinds) if tuned else -1]
 
 
-def check_config(cfg: DistributionMatchingConfig) -> None:
+def check_config(cfg: DistributionMatchingConfig, has_features: bool) -> None:
     def refuse(name: str, expected: str) -> None:
         raise UserError(f"--{name.replace('_', '-')} {getattr(cfg, name)} cannot work: {expected}")
 
     choices: dict[str, Any] = {
-        "dm_source_augmenter": AUGMENTERS,
+        "dm_source_augmenter": [*FEATURE_AUGMENTERS, "none"] if has_features else AUGMENTERS,
         "dm_target_augmenter": AUGMENTERS,
         "dm_schedule": ("joint", "alternate"),
         "dm_fidelity": SIMILARITIES,
@@ -109,10 +116,12 @@ def check_config(cfg: DistributionMatchingConfig) -> None:
         "dm_source_credit": CREDITS,
     }
     for name, allowed in choices.items():
-        if allowed is AUGMENTERS and getattr(cfg, name) == "gaussian":
+        if allowed is AUGMENTERS and getattr(cfg, name) in FEATURE_AUGMENTERS:
             refuse(name, f"it adds noise to features. For text use {', '.join(sorted(allowed))}")
         if getattr(cfg, name) not in allowed:
             refuse(name, f"choose from {', '.join(sorted(allowed))}")
+    if has_features and cfg.dm_swap_rate:
+        refuse("dm_swap_rate", "an image has no phrases to swap")
 
     ranges = {
         "dm_source_samples": (1, MOST_SAMPLES),

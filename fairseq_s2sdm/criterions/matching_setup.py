@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from fairseq_s2sdm.augmenters.base import AugmenterSettings, LearntAugmenter
-from fairseq_s2sdm.augmenters.registry import build_augmenter
+from fairseq_s2sdm.augmenters.registry import FEATURE_AUGMENTERS, build_augmenter
 from fairseq_s2sdm.criterions.matching_config import DistributionMatchingConfig, setting
 from fairseq_s2sdm.training.distributed import private_randomness
+from fairseq_s2sdm.training.feature_side import FixedFeatures, NoisyFeatures
 from fairseq_s2sdm.training.learning_side import LearningSide
 from fairseq_s2sdm.training.matching import Matching
 from fairseq_s2sdm.training.side import Side
@@ -18,8 +19,9 @@ FIDELITY_PER_EDIT = {"bleu": 2.5, "edit": 1.0}
 
 
 def build_matching(cfg: DistributionMatchingConfig, task: Any) -> Matching:
+    has_features = task.source_dictionary is None
     return Matching(
-        source=build_side("source", cfg, task),
+        source=build_features(cfg, task) if has_features else build_side("source", cfg, task),
         target=build_side("target", cfg, task),
         label_smoothing=cfg.label_smoothing,
         credit=cfg.dm_source_credit,
@@ -29,14 +31,29 @@ def build_matching(cfg: DistributionMatchingConfig, task: Any) -> Matching:
     )
 
 
-def build_side(side: str, cfg: DistributionMatchingConfig, task: Any) -> Side:
-    dictionary = getattr(task, f"{side}_dictionary")
-    settings = AugmenterSettings(
+def settings_of(side: str, cfg: DistributionMatchingConfig) -> AugmenterSettings:
+    return AugmenterSettings(
         kind=getattr(cfg, f"dm_{side}_augmenter"),
         edit_rate=setting(cfg, f"dm_{side}_edit_rate"),
         width=cfg.dm_augmenter_width,
         protected_prefix=cfg.ignore_prefix_size if side == "target" else 0,
     )
+
+
+def build_features(cfg: DistributionMatchingConfig, task: Any) -> FixedFeatures:
+    settings = settings_of("source", cfg)
+    if settings.kind == "none" or settings.edit_rate == 0:
+        return FixedFeatures()
+    with private_randomness(torch.device("cpu"), cfg.seed, "source"):
+        augmenter = FEATURE_AUGMENTERS[settings.kind](task.features.width, settings)
+    weight = cfg.dm_source_regulariser_weight
+    return NoisyFeatures(
+        augmenter, cfg.dm_source_samples, lr=cfg.dm_augmenter_lr, entropy_weight=weight
+    )
+
+
+def build_side(side: str, cfg: DistributionMatchingConfig, task: Any) -> Side:
+    dictionary, settings = getattr(task, f"{side}_dictionary"), settings_of(side, cfg)
     with private_randomness(torch.device("cpu"), cfg.seed, side):  # the same on every rank
         augmenter = build_augmenter(dictionary, settings)
     samples = getattr(cfg, f"dm_{side}_samples") or augmenter.default_target_samples

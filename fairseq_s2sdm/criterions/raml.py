@@ -42,7 +42,8 @@ class RAMLCriterion(RivalCriterion):
 
     def begin_training(self, model: Any) -> None:
         if (dataset := first_shard(self.task, self.cfg.train_subset)) is not None:
-            self.payoff.substitutes.restrict_to(count_tokens(self.task, dataset)[1])
+            counts: Any = count_tokens(self.task, dataset, "target")
+            self.payoff.substitutes.restrict_to(counts)
         self.payoff.substitutes.to(next(model.parameters()).device)
 
     def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import torch
 from fairseq.criterions import register_criterion
 from torch import Tensor
 
@@ -39,7 +40,7 @@ class RDropCriterion(RivalCriterion):
 
     def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
         alpha = self.cfg.rdrop_alpha * ramp(self.progress.update, self.cfg.rdrop_ramp_updates)
-        twice = batch.source.unsqueeze(1).expand(-1, 2, -1)
+        twice = torch.stack([batch.source] * 2, dim=1)
         grid = decode_grid(model, batch, twice, batch.target.unsqueeze(1))
         figures = self.new_figures()
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from fairseq_s2sdm.criterions.base import Log, TrainingCriterionConfig
 from fairseq_s2sdm.criterions.matching_config import flag
 from fairseq_s2sdm.criterions.rival import RivalCriterion
+from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.objective.agreement import divergence, ramp
 from fairseq_s2sdm.training.batch import Batch
 from fairseq_s2sdm.training.cutoff import token_embeddings, tokens_cut
@@ -38,6 +39,13 @@ class SimCutCriterion(RivalCriterion):
         "simcut_ramp_updates": (0, math.inf),
     }
     averages: ClassVar = {"divergence": "ntokens"}
+
+    def __init__(self, cfg: SimCutConfig, task: Any) -> None:
+        super().__init__(cfg, task)
+        if task.source_dictionary is None:
+            raise UserError(
+                "--criterion simcut cuts source tokens, and images have none. Use rdrop."
+            )
 
     def begin_training(self, model: Any) -> None:
         token_embeddings(model)  # refuses a model that has none

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from fairseq_s2sdm.data.languages import folder_code
 from fairseq_s2sdm.data.pipeline import SUBWORD_FILES, TOKENIZERS, TextSettings
-from fairseq_s2sdm.data.text import read_text
-from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.data.versions import read_versioned
 
 SETTINGS_FILE = "s2sdm.json"
 FORMAT_VERSION = 2  # it adds the jieba tokeniser
@@ -32,15 +31,10 @@ class FolderSettings:
         path = folder / SETTINGS_FILE
         if not path.is_file():
             return None
-        try:
-            record = json.loads(read_text(path))
-            if (version := record["format_version"]) <= FORMAT_VERSION:
-                return cls(_side(record["source"]), _side(record["target"]), record["origin"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{path} is damaged ({error!r})") from None
-        raise UserError(
-            f"{path} has format version {version}, and this fairseq-s2sdm reads up to version "
-            f"{FORMAT_VERSION}. Upgrade fairseq-s2sdm."
+        return read_versioned(
+            path,
+            FORMAT_VERSION,
+            lambda record: cls(_side(record["source"]), _side(record["target"]), record["origin"]),
         )
 
 

@@ -26,7 +26,7 @@ def read_table(
         raise UserError(f"{path}: {path.suffix} files are not read. Save it as CSV, TSV or XLSX.")
     if path.suffix.lower() in WORKBOOKS:
         return _read_workbook(path, languages, columns)
-    rows = _filled(delimited_rows(path))
+    rows = filled(delimited_rows(path))
     sample = list(islice(rows, SAMPLE_ROWS))
     top = list(dropwhile(lambda row: len(row[1]) == 1, sample))  # without titles
     layout = find_layout(top, languages, columns, str(path))
@@ -43,7 +43,7 @@ def _read_workbook(
     tables, problems = {}, []
     sheets = sorted(workbook_sheets(path).items(), key=lambda sheet: -len(sheet[1]))
     for title, rows in sheets:
-        name, top = f"{path}, sheet {title},", list(islice(_filled(rows), SAMPLE_ROWS))
+        name, top = f"{path}, sheet {title},", list(islice(filled(rows), SAMPLE_ROWS))
         try:
             tables[title] = (rows, find_layout(top, languages, columns, name))
         except UserError as problem:
@@ -59,11 +59,11 @@ def _read_workbook(
     return [
         pair
         for title, (rows, layout) in chosen.items()
-        for pair in _pairs(_filled(rows), layout, languages, f"{path}, sheet {title}")
+        for pair in _pairs(filled(rows), layout, languages, f"{path}, sheet {title}")
     ]
 
 
-def _filled(rows: Iterable[Row]) -> Iterator[Row]:
+def filled(rows: Iterable[Row]) -> Iterator[Row]:
     normalised = ((number, [normalize(cell) for cell in cells]) for number, cells in rows)
     return (row for row in normalised if any(row[1]))
 

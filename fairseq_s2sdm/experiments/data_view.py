@@ -6,15 +6,19 @@ and all, and on other text than the test scores use.
 
 import shutil
 from pathlib import Path
+from typing import TypeGuard
 
 from fairseq_s2sdm.data.binarized import binarize
 from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.data.raw_text import write_references
 from fairseq_s2sdm.data.settings import FolderSettings
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.any_data import Data
 
 
-def needs_view(data: DataFolder) -> bool:
+def needs_view(data: Data) -> TypeGuard[DataFolder]:
+    if not isinstance(data, DataFolder):
+        return False
     return "valid" in data.options.references or FolderSettings.load(data.path) is None
 
 

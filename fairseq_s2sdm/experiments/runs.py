@@ -8,20 +8,28 @@ import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.data_view import needs_view
 from fairseq_s2sdm.experiments.flags import Flags, as_words
+from fairseq_s2sdm.tasks.captioning import LONGEST_OUTPUT, PAPERS_BEAM, TASK_NAME
 
 FORMAT_VERSION = 1
 BEST, LAST = "checkpoint_best.pt", "checkpoint_last.pt"
-BEAM = 5
 DECODING: Flags = {
-    "--beam": str(BEAM),
+    "--beam": "5",
     "--max-len-a": "2",
     "--max-len-b": "10",
     "--max-tokens": "2000",
     "--num-workers": "0",
     "--skip-invalid-size-inputs-valid-test": None,
+}
+CAPTION_DECODING: Flags = {
+    "--task": TASK_NAME,
+    "--beam": str(PAPERS_BEAM),
+    "--max-len-b": str(LONGEST_OUTPUT),
+    "--batch-size": "64",
+    "--num-workers": "0",
 }
 SHARED_WITH_DECODING = (
     *("--user-dir", "--source-lang", "--target-lang", "--cpu", "--fp16"),
@@ -35,7 +43,7 @@ class Run:
     method: str
     settings: Flags  # its point on the method's grid
     seed: int
-    data: DataFolder
+    data: Data
     flags: Flags
     planned_updates: int
     splits: tuple[str, ...]  # those to translate
@@ -101,7 +109,10 @@ class Run:
 
     def generate_command(self, split: str) -> list[str]:
         flags = {name: self.flags[name] for name in SHARED_WITH_DECODING if name in self.flags}
-        flags |= DECODING | {"--path": str(self.best_checkpoint), "--gen-subset": split}
+        flags |= decoding_flags(self.data) | {
+            "--path": str(self.best_checkpoint),
+            "--gen-subset": split,
+        }
         flags |= {"--results-path": str(self.folder)}
         return [*self._program("generate"), str(self.data.path.resolve()), *as_words(flags)]
 
@@ -113,6 +124,10 @@ class Run:
         if self.flags["--user-dir"] == "fairseq_s2sdm":
             return [_installed(f"fairseq-{name}")]
         return [sys.executable, "-m", WITH_PLUGIN, name]
+
+
+def decoding_flags(data: Data) -> Flags:
+    return CAPTION_DECODING if isinstance(data, CaptionFolder) else DECODING
 
 
 def _installed(command: str) -> str:

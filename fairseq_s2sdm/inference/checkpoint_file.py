@@ -1,5 +1,6 @@
-"""Finding and loading the file of weights, with one line for whatever is wrong with it."""
+"""Finding, loading and copying the file of weights, with one line for whatever is wrong with it."""
 
+import io
 import pickle
 import re
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import torch
 from fairseq import checkpoint_utils
+from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_REGISTRY, BaseFairseqModel
 
 from fairseq_s2sdm.data.settings import FolderSettings
 from fairseq_s2sdm.errors import UserError
@@ -51,6 +53,28 @@ def load_state(file: Path) -> dict[str, Any]:
         raise UserError(f"{file} is not a fairseq checkpoint: it lacks a model or its settings")
     state.pop("last_optimizer_state", None)
     return state
+
+
+def build_model(file: Path, state: dict[str, Any], task: Any) -> BaseFairseqModel:
+    """On the CPU, and in evaluation mode."""
+    config = state["cfg"].model
+    name = getattr(config, "_name", None) or getattr(config, "arch", None)
+    if name not in ARCH_MODEL_REGISTRY and name not in MODEL_REGISTRY:
+        raise UserError(f"{file} needs the plugin that defines --arch {name}")
+    model = task.build_model(config, from_checkpoint=True)
+    # fairseq upgrades old weights in place, so it gets a copy.
+    model.load_state_dict(state["model"].copy(), strict=True, model_cfg=config)
+    return model.eval()
+
+
+def copy_weights(file: Path, folder: Path) -> None:
+    """Into a model folder, without the optimiser's state."""
+    # Not by `load_state`: fairseq's loader turns the settings into objects that torch refuses.
+    state = torch.load(file, map_location="cpu")
+    state.pop("last_optimizer_state", None)
+    # Through memory, because torch reports a full disk as an error of its own internals.
+    torch.save(state, weights := io.BytesIO())
+    (folder / MODEL_FILE).write_bytes(weights.getbuffer())
 
 
 def task_setting(task: Any, key: str) -> Any:

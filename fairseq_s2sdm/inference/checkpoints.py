@@ -1,14 +1,12 @@
 """From a CHECKPOINT or a MODEL folder to its weights, dictionaries and text pipelines."""
 
 import dataclasses
-import io
 import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_REGISTRY, BaseFairseqModel
+from fairseq.models import BaseFairseqModel
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
 from fairseq_s2sdm.data.atomic import atomic_folder
@@ -16,12 +14,14 @@ from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.data.options import TextOptions
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoint_file import (
-    MODEL_FILE,
+    build_model,
+    copy_weights,
     load_state,
     task_setting,
     weights_file,
 )
 from fairseq_s2sdm.inference.training_data import find_data, require_own_dictionaries
+from fairseq_s2sdm.tasks.captioning import TASK_NAME as CAPTIONING
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,9 @@ class Checkpoint:
         file = weights_file(path)
         state = load_state(file)
         task = state["cfg"].task
-        if (name := task_setting(task, "_name")) not in TRANSLATION_TASKS:
+        if (name := task_setting(task, "_name")) == CAPTIONING:
+            raise UserError(f"{file} captions images: use s2sdm caption")
+        if name not in TRANSLATION_TASKS:
             raise UserError(
                 f"{file} is for --task {name}, not {' or '.join(TRANSLATION_TASKS)}. "
                 "Decode it with fairseq-generate or fairseq-interactive."
@@ -74,20 +76,15 @@ class Checkpoint:
 
     def model(self) -> BaseFairseqModel:
         """Builds the model, on the CPU and in evaluation mode."""
-        config = self.state["cfg"].model
-        name = getattr(config, "_name", None) or getattr(config, "arch", None)
-        if name not in ARCH_MODEL_REGISTRY and name not in MODEL_REGISTRY:
-            raise UserError(f"{self.path} needs the plugin that defines --arch {name}")
         try:
-            model = self.task().build_model(config, from_checkpoint=True)
-            # fairseq upgrades old weights in place, so it gets a copy.
-            model.load_state_dict(self.state["model"].copy(), strict=True, model_cfg=config)
+            return build_model(self.path, self.state, self.task())
+        except UserError:
+            raise
         except (RuntimeError, ValueError) as error:
             raise UserError(
                 f"{self.path} does not fit the dictionaries in {self.data.path}. Name the folder "
                 f"it was trained on with --data. ({str(error).splitlines()[-1].strip()})"
             ) from None
-        return model.eval()
 
 
 def export_model(checkpoint: Path | str, data: DataFolder, out: Path | str) -> None:
@@ -96,11 +93,6 @@ def export_model(checkpoint: Path | str, data: DataFolder, out: Path | str) -> N
     opened.model()  # weights that do not fit the dictionaries fail here, not for the recipient
     if data.source_pipeline.settings.subwords and not data.source_pipeline.subword_file:
         logger.warning(f"{out} lacks the subword model: translate needs it named by a flag")
-    # Read again, because fairseq's loader turns the settings into objects that torch refuses.
-    state = torch.load(opened.path, map_location="cpu")
-    state.pop("last_optimizer_state", None)
-    # Through memory, because torch reports a full disk as an error of its own internals.
-    torch.save(state, weights := io.BytesIO())
     with atomic_folder(Path(out)) as folder:
         data.save_text_processing(folder)
-        (folder / MODEL_FILE).write_bytes(weights.getbuffer())
+        copy_weights(opened.path, folder)

@@ -5,21 +5,19 @@ from collections.abc import Iterator, Sequence
 
 import regex
 
+from fairseq_s2sdm.data.cells import as_cell
 from fairseq_s2sdm.inference.paraphraser import Paraphrase
 from fairseq_s2sdm.inference.word_diff import Span, word_diff
 
 FORMAT_VERSION = 1  # of the JSON records and the TSV columns
-# A spreadsheet would run the first four as formulas, and read on past the row after a quote.
-SPECIAL_STARTS = ("=", "+", "-", "@", '"', "'")
 TERMINAL_CONTROLS = regex.compile(r"[\p{Cc}\u202a-\u202e\u2066-\u2069]")
 COLOURS = "\x1b[9;31m{}\x1b[0m", "\x1b[1;32m{}\x1b[0m"  # red and struck through; bold green
 BRACKETS = "[-{}-]", "{{+{}+}}"
 
 
 def as_tsv(number: int, original: str, paraphrases: Sequence[Paraphrase]) -> Iterator[str]:
-    """Normalised text holds no tab or line break, so nothing is quoted."""
     for each in paraphrases:
-        yield f"{number}\t{_cell(original)}\t{_cell(each.text)}\t{each.log_prob:.4f}"
+        yield f"{number}\t{as_cell(original)}\t{as_cell(each.text)}\t{each.log_prob:.4f}"
 
 
 def as_jsonl(number: int, original: str, paraphrases: Sequence[Paraphrase]) -> Iterator[str]:
@@ -52,7 +50,3 @@ def _marked(span: Span, removed: str, added: str) -> str:
 
 def _printable(text: str) -> str:
     return TERMINAL_CONTROLS.sub("\ufffd", text)
-
-
-def _cell(text: str) -> str:
-    return f"'{text}" if text.startswith(SPECIAL_STARTS) else text

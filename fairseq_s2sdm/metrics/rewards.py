@@ -7,13 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_s2sdm.metrics.bleu import prefix_bleu
+from fairseq_s2sdm.metrics.cider import CiderD
 
 
 class Reward(Protocol):
     def __call__(self, hypotheses: Tensor, references: Tensor) -> Tensor:
-        """The reward of each token, as (rows, time). A row sums to its sentence's score.
+        """The reward of each token of (batch, samples, time). A sample's sum is its score.
 
-        Both inputs are (rows, time), padded on the right. Padding earns nothing.
+        references: (batch, references, time). Padding is on the right, and earns nothing.
         """
 
 
@@ -25,13 +26,28 @@ class DeltaBleu:
     eos: int
 
     def __call__(self, hypotheses: Tensor, references: Tensor) -> Tensor:
-        ends = last_tokens(references, self.pad).unsqueeze(1)
-        scores = prefix_bleu(self.words(hypotheses, ends), self.words(references, ends), self.pad)
-        return F.pad(scores, (1, 0)).diff(dim=1)
+        rows, first = (
+            hypotheses.flatten(0, 1),
+            references[:, 0].repeat_interleave(hypotheses.size(1), dim=0),
+        )
+        ends = last_tokens(first, self.pad).unsqueeze(1)
+        scores = prefix_bleu(self.words(rows, ends), self.words(first, ends), self.pad)
+        return F.pad(scores, (1, 0)).diff(dim=1).view_as(hypotheses)
 
     def words(self, tokens: Tensor, ends: Tensor) -> Tensor:
         """The end of a sentence is no word, and would be a match for free."""
         return tokens.masked_fill(tokens.eq(self.eos) | tokens.eq(ends), self.pad)
+
+
+@dataclass(frozen=True)
+class FinalCider:
+    """The last token earns the whole caption's CIDEr-D."""
+
+    cider: CiderD
+
+    def __call__(self, hypotheses: Tensor, references: Tensor) -> Tensor:
+        last = hypotheses.ne(self.cider.pad).sum(dim=2) - 1
+        return F.one_hot(last, hypotheses.size(2)) * self.cider(hypotheses, references).unsqueeze(2)
 
 
 def last_tokens(references: Tensor, pad: int) -> Tensor:

@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 from fairseq.data import Dictionary
-from fairseq.models import FairseqIncrementalDecoder
 from torch import Tensor, nn
 
+from fairseq_s2sdm.models.recurrent_decoder import RecurrentDecoder
 
-class GRUDecoder(FairseqIncrementalDecoder):
+
+class GRUDecoder(RecurrentDecoder):
     """One layer with additive attention. Each step also reads the context of the step before."""
 
     def __init__(
@@ -35,16 +36,6 @@ class GRUDecoder(FairseqIncrementalDecoder):
         self.output_projection = nn.Linear(embed_dim, len(dictionary))
         if share_embeddings:
             self.output_projection.weight = embed_tokens.weight
-
-    def forward(
-        self,
-        prev_output_tokens: Tensor,
-        encoder_out: dict[str, Tensor],
-        incremental_state: dict[str, Any] | None = None,
-        **unused: Any,
-    ) -> tuple[Tensor, dict[str, Any]]:
-        features, extra = self.extract_features(prev_output_tokens, encoder_out, incremental_state)
-        return self.output_layer(features), extra
 
     def extract_features(
         self,
@@ -82,14 +73,3 @@ class GRUDecoder(FairseqIncrementalDecoder):
         """Weights over the source, as (batch, source time)."""
         energies = self.energy((keys + self.query(state).unsqueeze(1)).tanh()).squeeze(-1)
         return energies.float().masked_fill(padding, -math.inf).softmax(dim=-1).type_as(keys)
-
-    def output_layer(self, features: Tensor, **unused: Any) -> Tensor:
-        return self.output_projection(features)
-
-    def reorder_incremental_state(
-        self, incremental_state: dict[str, Any], new_order: Tensor
-    ) -> None:
-        carried = self.get_incremental_state(incremental_state, "carried")
-        if carried is not None:
-            reordered = {name: value.index_select(0, new_order) for name, value in carried.items()}
-            self.set_incremental_state(incremental_state, "carried", reordered)

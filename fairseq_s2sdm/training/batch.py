@@ -13,7 +13,7 @@ from fairseq_s2sdm.padding import repad
 class Batch:
     """Sentence pairs padded on the right, with what it takes to hand them back to the model."""
 
-    source: Tensor  # (batch, source time)
+    source: Tensor  # (batch, source time), or an image's (batch, regions, width)
     target: Tensor  # (batch, target time)
     start: Tensor  # (batch,), the decoder's first input
     pad: int
@@ -21,20 +21,27 @@ class Batch:
     left_pad_target: bool = False
     ignored_prefix: int = 0
     loss_scale: float = 1.0  # for the gradients that the kernel takes ahead of fairseq
+    references: Tensor | None = None  # (batch, references, time), where there are several
 
     @classmethod
     def from_sample(cls, sample: dict[str, Any], task: Any, ignored_prefix: int = 0) -> "Batch":
         pad, net_input = task.target_dictionary.pad(), sample["net_input"]
         flags = getattr(task, "args", None) or task.cfg  # older tasks keep theirs in `args`
+        source = net_input["src_tokens"]
         return cls(
-            source=repad(net_input["src_tokens"], pad),
+            source=source if source.is_floating_point() else repad(source, pad),
             target=repad(sample["target"], pad),
             start=repad(net_input["prev_output_tokens"], pad)[:, 0],
             pad=pad,
-            left_pad_source=flags.left_pad_source,
-            left_pad_target=flags.left_pad_target,
+            left_pad_source=getattr(flags, "left_pad_source", False),
+            left_pad_target=getattr(flags, "left_pad_target", False),
             ignored_prefix=ignored_prefix,
+            references=sample.get("references"),
         )
+
+    @property
+    def all_references(self) -> Tensor:
+        return self.target.unsqueeze(1) if self.references is None else self.references
 
     def scored(self, targets: Tensor) -> Tensor:
         """Which positions of (..., time) count in the loss."""

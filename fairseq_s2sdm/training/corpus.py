@@ -32,19 +32,18 @@ def first_shard(task: Any, split: str) -> Any:
     return task.datasets.get(split)
 
 
-def count_tokens(task: Any, dataset: Any) -> tuple[Tensor, Tensor]:
-    """How often each token occurs in the sources, and in the targets: (languages, vocabulary)."""
-    source, target = task.source_dictionary, task.target_dictionary
-    of_source: dict[str, Tensor] = defaultdict(lambda: torch.zeros(len(source)))
-    of_target: dict[str, Tensor] = defaultdict(lambda: torch.zeros(len(target)))
+def count_tokens(task: Any, dataset: Any, side: str) -> Tensor | None:
+    """How often each token is in the "source" or the "target", as (languages, vocabulary)."""
+    if (dictionary := getattr(task, f"{side}_dictionary")) is None:
+        return None
+    counts: dict[str, Tensor] = defaultdict(lambda: torch.zeros(len(dictionary)))
     for source_language, target_language, corpus in directions(dataset):
-        sides = {"source": of_source[source_language], "target": of_target[target_language]}
+        own = counts[source_language if side == "source" else target_language]
         indices = torch.arange(0, len(corpus), math.ceil(len(corpus) / COUNTED_PAIRS))
         for block in indices.split(1000):
-            pairs = [corpus[index] for index in block.tolist()]
-            for side, counts in sides.items():
-                counts += torch.cat([pair[side] for pair in pairs]).bincount(minlength=len(counts))
-    return without_tags(of_source, source, task), without_tags(of_target, target, task)
+            tokens = torch.cat([corpus[index][side] for index in block.tolist()])
+            own += tokens.bincount(minlength=len(own))
+    return without_tags(counts, dictionary, task)
 
 
 def swapper_for(

@@ -12,15 +12,21 @@ from fairseq.models.transformer import TransformerDecoderBase
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from fairseq_s2sdm.models.gru_decoder import GRUDecoder
+from fairseq_s2sdm.models.recurrent_decoder import RecurrentDecoder
 from fairseq_s2sdm.models.state_decoder import StateDecoder
-from fairseq_s2sdm.padding import padding_order, reorder_time, repad
+from fairseq_s2sdm.padding import padded_regions, padding_order, reorder_time, repad
 from fairseq_s2sdm.training.batch import Batch
 
 # Each of these is `extract_features` and then `output_layer`, and nothing else.
 SEPARABLE_FORWARDS = [
     decoder.forward
-    for decoder in (FairseqDecoder, TransformerDecoderBase, LSTMDecoder, GRUDecoder, StateDecoder)
+    for decoder in (
+        FairseqDecoder,
+        TransformerDecoderBase,
+        LSTMDecoder,
+        RecurrentDecoder,
+        StateDecoder,
+    )
 ]
 
 
@@ -43,7 +49,7 @@ class Grid:
 def decode_grid(
     model: Any, batch: Batch, sources: Tensor, targets: Tensor, slices: int = 1
 ) -> Grid:
-    """sources: (batch, N, time). targets: (batch, M, time). Each source is encoded once.
+    """sources: (batch, N, ...). targets: (batch, M, time). Each source is encoded once.
 
     With several `slices` of the batch, the backward pass runs each again, and holds only its own.
     """
@@ -69,7 +75,7 @@ def features_of(
     model: Any, batch: Batch, start: Tensor, sources: Tensor, targets: Tensor
 ) -> Tensor:
     """As (batch × M × N, time, width)."""
-    (size, views, _), per_example = sources.shape, targets.size(1)
+    (size, views), per_example = sources.shape[:2], targets.size(1)
     encoded, places = encode(model, batch, sources.flatten(0, 1))
     pairing = places.view(size, 1, views).expand(-1, per_example, -1).flatten()
     encoded = model.encoder.reorder_encoder_out(encoded, pairing)
@@ -85,6 +91,9 @@ def features_of(
 
 def encode(model: Any, batch: Batch, sources: Tensor) -> tuple[Any, Tensor]:
     """Returns the encoder's output for (rows, time), and the place of each row in it."""
+    if sources.is_floating_point():  # (rows, regions, width)
+        encoded = model.encoder(sources, src_lengths=(~padded_regions(sources)).sum(dim=1))
+        return encoded, torch.arange(len(sources), device=sources.device)
     # fairseq's LSTM needs falling lengths, and no column that is all padding.
     lengths, order = sources.ne(batch.pad).sum(dim=1).sort(descending=True, stable=True)
     tokens = repad(sources[order, : int(lengths[0])], batch.pad, left=batch.left_pad_source)

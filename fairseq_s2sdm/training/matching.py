@@ -11,6 +11,7 @@ from fairseq_s2sdm.objective.agreement import mutual_divergence
 from fairseq_s2sdm.objective.smoothing import label_smoothed
 from fairseq_s2sdm.objective.soft_labels import Predictions, SoftLabels, prefix_log_weights
 from fairseq_s2sdm.training.batch import Batch
+from fairseq_s2sdm.training.feature_side import FixedFeatures, NoisyFeatures
 from fairseq_s2sdm.training.grid import Grid, decode_grid
 from fairseq_s2sdm.training.kernel import Chunk, chunked_loss
 from fairseq_s2sdm.training.learning_side import LearningSide
@@ -20,6 +21,7 @@ from fairseq_s2sdm.training.side import Draw, Side
 @dataclass(frozen=True)
 class Outcome:
     loss: Tensor  # the model's, summed over the batch
+    model_input: Tensor  # the sources as the encoder took them
     source: Draw
     target: Draw
     pair_scores: Tensor  # (batch, targets, sources)
@@ -30,7 +32,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Matching:
-    source: Side
+    source: Side | FixedFeatures
     target: Side
     label_smoothing: float = 0.0
     credit: str = "leave_one_out"
@@ -49,8 +51,10 @@ class Matching:
     ) -> Outcome:
         """With `teach`, the augmenters gather their gradients from the same samples and scores."""
         source, target = draws
-        paraphrases = source.paraphrases.tokens, target.paraphrases.tokens
-        grid = decode_grid(model, batch, *paraphrases, self.slices)
+        sources = source.paraphrases.tokens.detach()
+        if teach and isinstance(self.source, NoisyFeatures):
+            sources = self.source.learning_from(source, batch.loss_scale)
+        grid = decode_grid(model, batch, sources, target.paraphrases.tokens, self.slices)
         soft_labels = self.soft_labels(batch, grid, teach)
         scores, correct = [], batch.target.new_zeros(())
         disagreement = torch.zeros((), device=batch.target.device)
@@ -84,21 +88,34 @@ class Matching:
         pair_scores = torch.cat(scores).unflatten(0, (-1, self.target.samples))
         with torch.autocast(loss.device.type, enabled=False):
             penalty = self.penalty(source)
-            outcome = Outcome(loss, source, target, pair_scores, penalty, correct, disagreement)
+            outcome = Outcome(
+                loss, sources, source, target, pair_scores, penalty, correct, disagreement
+            )
             if teach:
                 self.teach_from_samples(outcome)
             if teach and soft_labels:
                 self.teach_from_predictions(soft_labels, Predictions.joined(predictions), grid)
         return outcome
 
+    def teach_alone(self, model: Any, batch: Batch) -> None:
+        """Trains the augmenters on fresh samples, and leaves the model's gradients as they are."""
+        with torch.set_grad_enabled(pathwise := isinstance(self.source, NoisyFeatures)):
+            outcome = self.step(model, batch, self.draw(batch), teach=True)
+            if pathwise:
+                (batch.loss_scale * outcome.loss).backward(inputs=[outcome.model_input])
+
     def draw(self, batch: Batch) -> tuple[Draw, Draw]:
         with torch.autocast(batch.target.device.type, enabled=False):
             return self.source.draw(batch.source), self.target.draw(batch.target)
 
     @property
-    def learning_sides(self) -> dict[str, LearningSide]:
+    def learning_sides(self) -> dict[str, LearningSide | NoisyFeatures]:
         sides = {"source": self.source, "target": self.target}
-        return {name: side for name, side in sides.items() if isinstance(side, LearningSide)}
+        return {
+            name: side
+            for name, side in sides.items()
+            if isinstance(side, LearningSide | NoisyFeatures)
+        }
 
     @property
     def has_soft_labels(self) -> bool:
@@ -114,19 +131,21 @@ class Matching:
 
     @torch.no_grad()
     def penalty(self, source: Draw) -> Tensor:
-        penalty = source.paraphrases.log_prob
+        penalty = source.paraphrases.log_prob.detach()
         if isinstance(self.source, LearningSide) and self.source.prior is not None:
             return penalty - self.source.prior.log_prob(source.reference, source.paraphrases.tokens)
         return penalty
 
     @torch.enable_grad()
     def teach_from_predictions(self, labels: SoftLabels, model: Predictions, grid: Grid) -> None:
-        self.learning_sides["target"].learn(labels.divergence(model), grid.scored)
+        assert isinstance(self.target, LearningSide)
+        self.target.learn(labels.divergence(model), grid.scored)
 
     @torch.enable_grad()
     def teach_from_samples(self, outcome: Outcome) -> None:
         for name, side in self.learning_sides.items():
-            side.health.observe(getattr(outcome, name))
+            if isinstance(side, LearningSide):
+                side.health.observe(getattr(outcome, name))
         if isinstance(self.source, LearningSide):
             cost = self.regulariser_weight * outcome.source_penalty
             credit = estimator.source_credit(outcome.pair_scores, self.credit)

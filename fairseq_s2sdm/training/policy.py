@@ -1,4 +1,4 @@
-"""The model as a policy: it samples its own translations, and is scored on them.
+"""The model as a policy: it samples its own outputs, and is scored on them.
 
 The policy is the one that decoding uses: no dropout, and never a padding token.
 """
@@ -45,9 +45,12 @@ def without_dropout(model: nn.Module) -> Iterator[None]:
 
 
 @torch.no_grad()
-def sample_targets(model: Any, batch: Batch, count: int, given: Tensor) -> Tensor:
+def sample_targets(
+    model: Any, batch: Batch, count: int, given: Tensor, *, greedy: bool = False
+) -> Tensor:
     """As (batch, count, time). Each starts with the `given` (batch,) tokens of its reference."""
-    limits = LENGTH_RATIO * batch.target.ne(batch.pad).sum(dim=1) + LENGTH_MARGIN
+    longest = batch.all_references.ne(batch.pad).sum(dim=2).amax(dim=1)
+    limits = LENGTH_RATIO * longest + LENGTH_MARGIN
     limits = limits.long().clamp_max(int(model.max_decoder_positions()))
     ends = last_tokens(batch.target, batch.pad)
     example = torch.arange(len(given), device=given.device).repeat_interleave(count)
@@ -59,7 +62,8 @@ def sample_targets(model: Any, batch: Batch, count: int, given: Tensor) -> Tenso
     running, most_given = torch.ones_like(rows, dtype=torch.bool), int(given.max())
     caches: dict[str, Any] = {}
     for step in range(samples.size(1)):
-        token = draw_tokens(next_token(model, history, encoded, caches, batch.pad))
+        log_probs = next_token(model, history, encoded, caches, batch.pad)
+        token = log_probs.argmax(dim=1) if greedy else draw_tokens(log_probs)
         if step < most_given:
             token = batch.target[example, step].where(step < given[example], token)
         samples[rows, step] = token.masked_fill(~running, batch.pad)

@@ -63,7 +63,7 @@ def exact_risk(model, sample, limit):
 
 def test_step_rewards_add_up_to_sacrebleu_at_every_prefix():
     hypothesis, reference = [7, 4, 5, 5, 6, 8, 9, EOS, PAD], [4, 5, 6, 8, 7, EOS]
-    rewards = DeltaBleu(PAD, EOS)(torch.tensor([hypothesis]), torch.tensor([reference]))[0]
+    rewards = DeltaBleu(PAD, EOS)(torch.tensor([[hypothesis]]), torch.tensor([[reference]]))[0, 0]
     expected = [bleu(hypothesis[: end + 1], reference) for end in range(len(hypothesis))]
     assert rewards.cumsum(dim=0).tolist() == pytest.approx(expected, abs=1e-6)
 
@@ -76,7 +76,7 @@ def test_a_closing_language_tag_ends_a_sample_and_earns_nothing():
     samples = policy.sample_targets(model.eval(), batch, 64, torch.tensor([0]))[0]
     last, next_is_padding = samples[:, :-1], samples[:, 1:].eq(PAD)
     assert set(last[last.ne(PAD) & next_is_padding].tolist()) == {tag}
-    reward = criterion.reward(torch.tensor([[5, 7, EOS, tag]]), batch.target)
+    reward = criterion.reward(torch.tensor([[[5, 7, EOS, tag]]]), batch.all_references)
     assert reward.sum().item() == pytest.approx(bleu([5, 7], [5, 6]))
 
 
@@ -91,8 +91,7 @@ def test_the_expected_policy_gradient_is_exact(arch):
     samples, chance = targets[pairs], log_probs.detach()[pairs].sum(dim=1).exp()
 
     batch = Batch.from_sample(collate(criterion, [pair] * len(pairs)), criterion.task)
-    references = batch.target.repeat_interleave(2, dim=0)
-    rewards = criterion.reward(samples.flatten(0, 1), references).view_as(samples)
+    rewards = criterion.reward(samples, batch.all_references)
     advantages = step_advantages(rewards) * chance.view(-1, 1, 1) / 2
     surrogate = policy.policy_surrogate(model, batch, samples, torch.zeros(len(pairs)), advantages)
     expected = gradient_of(exact_risk(model, sample, limit=2), model)
@@ -150,7 +149,7 @@ def test_mixer_trains_the_beginning_by_cross_entropy_and_samples_the_ending():
     sample, hypotheses = random_batch(criterion, [(4, 9)]), []
 
     def no_reward(sampled, references):
-        hypotheses.extend(sampled.tolist())
+        hypotheses.extend(sampled.flatten(0, 1).tolist())
         return torch.zeros(sampled.shape)
 
     criterion.reward, criterion.progress.update = no_reward, 10  # two stages of three tokens

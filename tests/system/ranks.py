@@ -32,7 +32,8 @@ def main(data, out, *runs):
     train.Trainer = RememberedTrainer
     two_ranks = "--distributed-world-size 2 --distributed-backend gloo --disable-validation"
     for number, flags in enumerate(runs):
-        call_main(toy.configure(data, f"{two_ranks} {flags}"), train.main)
+        folder, arch = ("captions", "att2in") if toy.CAPTIONER in flags else ("text", "transformer")
+        call_main(toy.configure(Path(data, folder), f"{two_ranks} {flags}", arch), train.main)
         trainer = RememberedTrainer.latest
         criterion = trainer.get_criterion()
         state = toy.learnt_by(trainer)

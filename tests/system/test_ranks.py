@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tests import toy
+from tests.captioning import scenes
 from tests.commands import run
 
 LEGACY, PYTORCH = "--ddp-backend legacy_ddp", "--ddp-backend pytorch_ddp --find-unused-parameters"
@@ -19,6 +20,9 @@ RUNS = {
     "alternate under pytorch_ddp": f"{ALTERNATE} {PYTORCH}",
     "raml": f"--criterion raml {PYTORCH}",
     "reinforce": f"--criterion reinforce {PYTORCH}",
+    "self_critical": f"--criterion self_critical {PYTORCH}",
+    "gaussian": f"{toy.CAPTIONER} {JOINT} {PYTORCH}",
+    "gaussian, alternate": f"{toy.CAPTIONER} {JOINT} --dm-schedule alternate {LEGACY}",
     "rdrop": f"--criterion rdrop {PYTORCH}",
     "simcut": f"--criterion simcut {PYTORCH}",
 }
@@ -27,7 +31,8 @@ RUNS = {
 @pytest.fixture(scope="module")
 def ends(tmp_path_factory):
     out = tmp_path_factory.mktemp("ranks")
-    data = toy.write_folder(out / "data", toy.word_for_word(40))
+    toy.write_folder(out / "text", toy.word_for_word(40))
+    scenes.prepared(out, images=20, name="captions")
     runs = {name: f"{flags} --max-update 7 --no-save" for name, flags in RUNS.items()}
     for name, updates in (("stopped", 4), ("resumed", 7)):
         runs[name] = f"{RUNS['joint']} --max-update {updates} --save-dir {out / 'resumed'}"
@@ -37,7 +42,7 @@ def ends(tmp_path_factory):
         f"--nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port} -m tests.system.ranks"
     )
     root = {"PYTHONPATH": str(Path(__file__).parents[2])}
-    run("torchrun", *launch.split(), data, out, *runs.values(), env=root, cwd=out)
+    run("torchrun", *launch.split(), out, out, *runs.values(), env=root, cwd=out)
     return {
         name: [torch.load(out / f"{number}.{rank}.pt") for rank in range(2)]
         for number, name in enumerate(runs)

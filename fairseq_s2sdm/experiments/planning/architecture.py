@@ -9,9 +9,11 @@ from typing import Any
 from fairseq.models import ARCH_MODEL_REGISTRY
 from omegaconf import OmegaConf
 
-from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.captions.folder import CaptionFolder
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags
+from fairseq_s2sdm.inference.caption_checkpoint import CaptionCheckpoint
 from fairseq_s2sdm.inference.checkpoint_file import task_setting
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 
@@ -20,12 +22,17 @@ MAX_FINE_TUNING_LR = 0.001
 INERT = re.compile(r"[\w.,-]*|([\d \[\](),*+.]|True|False)*")
 
 
-def fine_tuning_flags(path: Path, data: DataFolder) -> Flags:
+def fine_tuning_flags(path: Path, data: Data) -> Flags:
     """`path` is a checkpoint or a model folder."""
-    checkpoint = Checkpoint.open(path, data)
+    checkpoint: Checkpoint | CaptionCheckpoint
+    if isinstance(data, CaptionFolder):
+        checkpoint = CaptionCheckpoint.open(path, data)
+    else:
+        checkpoint = Checkpoint.open(path, data)
     config = checkpoint.state["cfg"]
     flags = _model_flags(_flattened(config.model), path)
-    _check_dictionaries(checkpoint)
+    if isinstance(checkpoint, Checkpoint):
+        _check_dictionaries(checkpoint)
     if task_setting(config.task, "left_pad_source") in (False, "False"):
         flags["--left-pad-source"] = None  # a switch, which turns the default off
     rate = min(float(config.optimization.lr[0]) / 3, MAX_FINE_TUNING_LR)

@@ -5,16 +5,25 @@ import math
 import numpy as np
 from fairseq.data import data_utils
 
-from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags, whole_number
 
 FINE_TUNING_SHARE = 1 / 3
 
 
-def updates_per_epoch(data: DataFolder, flags: Flags) -> int:
-    """Close to fairseq's own count, which depends on how it shuffles pairs of equal length."""
+def _training_lengths(data: Data) -> list[np.ndarray]:
+    """Of the sources and the targets. An image takes none of a batch's tokens."""
+    if isinstance(data, CaptionFolder):
+        captions = (caption for own in data.all_references("train") for caption in own)
+        return 2 * [np.array([len(caption.split()) + 1 for caption in captions], np.int64)]
     sides = (data.source_ids("train"), data.target_ids("train"))
-    source, target = (np.asarray(side.sizes, np.int64) for side in sides)  # type: ignore[attr-defined]
+    return [np.asarray(side.sizes, np.int64) for side in sides]  # type: ignore[attr-defined]
+
+
+def updates_per_epoch(data: Data, flags: Flags) -> int:
+    """Close to fairseq's own count, which depends on how it shuffles pairs of equal length."""
+    source, target = _training_lengths(data)
     max_tokens = whole_number(flags, "--max-tokens")
     order = np.lexsort((target, source))
     batches = data_utils.batch_by_size(
@@ -28,9 +37,11 @@ def updates_per_epoch(data: DataFolder, flags: Flags) -> int:
     return math.ceil(len(batches) / (whole_number(flags, "--update-freq") or 1))
 
 
-def default_updates(per_epoch: int, *, fine_tuning: bool) -> int:
+def default_updates(data: Data, per_epoch: int, *, fine_tuning: bool) -> int:
     """A small corpus needs many passes and a large one few: about 90 for 2,000 short pairs."""
-    updates = max(400 * math.sqrt(per_epoch), 10 * per_epoch)
+    # An epoch of captions shows each image several times.
+    passes = 150 if isinstance(data, CaptionFolder) else 400
+    updates = max(passes * math.sqrt(per_epoch), 10 * per_epoch)
     return int(round(updates * (FINE_TUNING_SHARE if fine_tuning else 1), -2))
 
 

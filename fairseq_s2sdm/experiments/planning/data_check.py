@@ -3,14 +3,17 @@
 import logging
 from pathlib import Path
 
-from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.captions.folder import CaptionFolder
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.data_view import needs_view, validation_references
 
 logger = logging.getLogger(__name__)
 
 
-def check_data(data: DataFolder, out: Path) -> None:
+def check_data(data: Data, out: Path) -> None:
+    if isinstance(data, CaptionFolder):
+        return  # `prepare` made it, and its fingerprint finds a missing image
     for path in (data.path, out) if needs_view(data) else (data.path,):
         if ":" in str(path.resolve()):
             raise UserError(f"fairseq splits a data path at colons: rename {path.resolve()}")

@@ -6,15 +6,18 @@ from typing import NoReturn
 
 from fairseq import options, utils
 from fairseq.criterions import CRITERION_REGISTRY
+from fairseq.tasks import FairseqTask
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
+from fairseq_s2sdm.captions.folder import CaptionFolder
 from fairseq_s2sdm.criterions.base import TrainingCriterion
-from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags, as_words
+from fairseq_s2sdm.tasks.captioning import CaptioningConfig, CaptioningTask
 
 
-def check_with_fairseq(flags: Flags, data: DataFolder, owner: str) -> argparse.Namespace:
+def check_with_fairseq(flags: Flags, data: Data, owner: str) -> argparse.Namespace:
     def fail(message: str) -> NoReturn:
         # The list of choices runs to hundreds of names.
         message = re.sub(r" \(choose from .{300,}", "", message)
@@ -30,9 +33,14 @@ def check_with_fairseq(flags: Flags, data: DataFolder, owner: str) -> argparse.N
         fail(f"{value!r} is not a number, True, False or a list")
     if issubclass(CRITERION_REGISTRY[parsed.criterion], TrainingCriterion):
         # Our criteria check their settings as they are built.
-        task = TranslationTask(TranslationConfig(), data.source_dictionary, data.target_dictionary)
-        task.build_criterion(parsed)
+        _task_for(data).build_criterion(parsed)
     return parsed
+
+
+def _task_for(data: Data) -> FairseqTask:
+    if isinstance(data, CaptionFolder):
+        return CaptioningTask(CaptioningConfig(), data.target_dictionary, data.features)
+    return TranslationTask(TranslationConfig(), data.source_dictionary, data.target_dictionary)
 
 
 def import_user_dir(flags: Flags) -> None:

@@ -6,11 +6,13 @@ from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.flags import OFF, Flags, without
 from fairseq_s2sdm.experiments.planning.methods import Method
 from fairseq_s2sdm.experiments.planning.recipe import Recipe
+from fairseq_s2sdm.tasks.captioning import TASK_NAME
 from fairseq_s2sdm.training.stages import default_warmup
 
 # fairseq refuses these flags under any other criterion.
 CRITERION_OF_PREFIX = {
     "dm": "distribution_matching",
+    "self-critical": "self_critical",
     **{name: name for name in ("raml", "reinforce", "rdrop", "simcut")},
 }
 FIXED_AUGMENTERS = {"uniform", "none"}
@@ -21,6 +23,8 @@ def flags_of(recipe: Recipe, own: Flags) -> Flags:
     """`own` holds what defines the method, so it wins."""
     wanted = (None, own["--criterion"])
     shared = {name: value for name, value in recipe.flags.items() if _criterion(name) in wanted}
+    if shared["--task"] == TASK_NAME and own.get("--dm-source-augmenter") == "rnn":
+        own = own | {"--dm-source-augmenter": "gaussian"}  # the paper's for images
     switched_off = [name for name, value in own.items() if value == OFF]
     return with_warmup_that_fits(without(shared | own, switched_off), recipe)
 
@@ -43,4 +47,5 @@ def check_all_used(given: Flags, methods: Sequence[Method]) -> None:
 
 
 def _criterion(flag: str) -> str | None:
-    return CRITERION_OF_PREFIX.get(flag.lstrip("-").partition("-")[0])
+    owners = (name for start, name in CRITERION_OF_PREFIX.items() if flag.startswith(f"--{start}-"))
+    return next(owners, None)

@@ -54,8 +54,13 @@ METHODS = dict(
         ),
         _method(
             "reinforce",
-            "REINFORCE: the model's own samples, rewarded by BLEU.",
+            "REINFORCE: the model's own samples, rewarded by BLEU or, for captions, CIDEr.",
             "--criterion reinforce",
+        ),
+        _method(
+            "self-critical",
+            "Self-critical training: samples earn what they score above the greedy output.",
+            "--criterion self_critical",
         ),
         _method(
             "rdrop",

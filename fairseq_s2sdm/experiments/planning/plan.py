@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import OFF, Flags, flags_in, refuse
 from fairseq_s2sdm.experiments.planning.architecture import fine_tuning_flags
 from fairseq_s2sdm.experiments.planning.data_check import check_data
@@ -32,8 +32,8 @@ SAME_FOR_ALL = dict.fromkeys(
     flags_in(
         "--max-update --max-epoch --max-tokens --batch-size --update-freq --task --user-dir --cpu"
         " --best-checkpoint-metric --maximize-best-checkpoint-metric --eval-bleu-args"
-        " --validate-interval --validate-interval-updates --validate-after-updates"
-        " --save-interval --save-interval-updates"
+        " --eval-cider-beam --validate-interval --validate-interval-updates"
+        " --validate-after-updates --save-interval --save-interval-updates"
     ),
     "every method gets the same data, updates and choice of checkpoint. Put it after --",
 )
@@ -41,7 +41,7 @@ SAME_FOR_ALL = dict.fromkeys(
 
 @dataclass(frozen=True)
 class Plan:
-    data: DataFolder
+    data: Data
     out: Path
     methods: Sequence[Method]
     runs: Sequence[Run]
@@ -49,7 +49,7 @@ class Plan:
 
 
 def plan_comparison(
-    data: DataFolder,
+    data: Data,
     out: Path,
     methods: Sequence[Method],
     *,
@@ -63,13 +63,13 @@ def plan_comparison(
     check_all_used(given, methods)
     check_data(data, out)
     recipe = make_recipe(data, given, _starting_flags(start, data, given) if start else None)
-    data.references("test")
+    data.all_references("test")
     if any(len(method.grid) > 1 for method in methods):
-        data.references("valid")
+        data.all_references("valid")
     for method in methods:
         _check_method(method, recipe, data)
 
-    namer, runs = RunNamer(data.fingerprint()), []
+    namer, runs = RunNamer(data), []
     # Seed by seed, so that a comparison cut short has something of every method.
     for seed in range(1, seeds + 1):
         for method in methods:
@@ -83,7 +83,7 @@ def plan_comparison(
     return Plan(data, out, methods, runs, start)
 
 
-def _starting_flags(checkpoint: Path, data: DataFolder, given: Flags) -> Flags:
+def _starting_flags(checkpoint: Path, data: Data, given: Flags) -> Flags:
     import_user_dir(given)
     flags = fine_tuning_flags(checkpoint, data)
     if given.get("--arch", flags["--arch"]) != flags["--arch"]:
@@ -93,7 +93,7 @@ def _starting_flags(checkpoint: Path, data: DataFolder, given: Flags) -> Flags:
     return flags
 
 
-def _check_method(method: Method, recipe: Recipe, data: DataFolder) -> None:
+def _check_method(method: Method, recipe: Recipe, data: Data) -> None:
     unseen = {pair for settings in method.grid for pair in settings.items()}
     for index, settings in enumerate(method.grid):
         refuse(settings, RESERVED | SET_BY_COMPARE | SAME_FOR_ALL, f"for {method.name} alone")

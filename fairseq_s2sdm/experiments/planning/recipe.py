@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+from fairseq_s2sdm.captions.folder import CaptionFolder
 from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags, flags_in, refuse, whole_number, without
 from fairseq_s2sdm.experiments.planning import budget
+from fairseq_s2sdm.tasks.captioning import TASK_NAME
 
 # The decoder's widths follow the encoder's, so one flag changes both.
 MODEL = flags_in(
@@ -20,6 +23,10 @@ TRAINING = flags_in(
     " --best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
     " --skip-invalid-size-inputs-valid-test --no-epoch-checkpoints --keep-interval-updates 1"
     " --log-format json"
+)
+CAPTION_MODEL = flags_in("--arch att2in2_small")
+CAPTIONING = flags_in(
+    f"--task {TASK_NAME} --lr 0.002 --max-tokens 800 --best-checkpoint-metric cider"
 )
 CAUTIOUS_LR = "0.0005"  # our own rate would wreck a deep post-norm transformer
 NEVER = 1_000_000_000
@@ -53,17 +60,20 @@ class Recipe:
     updates_per_epoch: int
 
 
-def make_recipe(data: DataFolder, given: Flags, start: Flags | None = None) -> Recipe:
+def make_recipe(data: Data, given: Flags, start: Flags | None = None) -> Recipe:
     """Our defaults under the user's flags. `start` holds the flags of a checkpoint to fine-tune."""
     refuse(given, RESERVED, "after --")
-    flags = TRAINING | _validation(data) | (start or _model(data, given))
+    if isinstance(data, CaptionFolder):
+        flags = TRAINING | CAPTIONING | (start or CAPTION_MODEL)
+    else:
+        flags = TRAINING | _validation(data) | (start or _model(data, given))
     flags = without(flags, _displaced(given)) | given
 
     per_epoch = budget.updates_per_epoch(data, flags)
     epochs, updates = whole_number(flags, "--max-epoch"), whole_number(flags, "--max-update")
     if epochs:
         updates = min(epochs * per_epoch, updates or NEVER)
-    updates = updates or budget.default_updates(per_epoch, fine_tuning=start is not None)
+    updates = updates or budget.default_updates(data, per_epoch, fine_tuning=start is not None)
     interval = whole_number(flags, "--validate-interval-updates")
     interval = interval or budget.validation_interval(updates)
     schedule = {
@@ -114,7 +124,7 @@ def _displaced(given: Flags) -> list[str]:
             ["--validate-interval-updates", "--save-interval-updates"],
         ),
         (
-            given.get("--best-checkpoint-metric", "bleu") != "bleu",
+            given.get("--best-checkpoint-metric", "bleu") not in ("bleu", "cider"),
             ["--maximize-best-checkpoint-metric"],
         ),
     ]

@@ -8,15 +8,21 @@ from pathlib import Path
 from fairseq.criterions import CRITERION_DATACLASS_REGISTRY
 
 from fairseq_s2sdm.criterions.matching_config import DEPENDENT_DEFAULTS
+from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags
-from fairseq_s2sdm.experiments.runs import DECODING, FORMAT_VERSION
+from fairseq_s2sdm.experiments.runs import FORMAT_VERSION, decoding_flags
 
 FILE_FLAG_ENDINGS = ("-model", "-path", "-codes")
 
 
 class RunNamer:
-    def __init__(self, data_fingerprint: str) -> None:
-        self._common = [FORMAT_VERSION, version("fairseq-s2sdm"), DECODING, data_fingerprint]
+    def __init__(self, data: Data) -> None:
+        self._common = [
+            FORMAT_VERSION,
+            version("fairseq-s2sdm"),
+            decoding_flags(data),
+            data.fingerprint(),
+        ]
         self._digests: dict[str, str] = {}
 
     def name(self, method: str, flags: Flags) -> str:

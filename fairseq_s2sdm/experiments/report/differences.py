@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.data.scoring import chrf_metric
 from fairseq_s2sdm.experiments.planning.methods import BASELINE
-from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod, Scorer
+from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod
 
 SHOWN_EACH_WAY = 3
 
@@ -33,24 +35,25 @@ class Contrast:
     worse: list[Difference]
 
 
-def contrasts(methods: Sequence[ScoredMethod], scorer: Scorer) -> list[Contrast]:
+def contrasts(methods: Sequence[ScoredMethod], data: DataFolder) -> list[Contrast]:
     """By chrF, which unlike BLEU means something for one sentence."""
     if methods[0].name != BASELINE:
         return []
     baselines = {scored.run.seed: scored.translations for scored in methods[0].runs}
-    sources, found = scorer.plan.data.sources("test"), []
+    sources, all_references = data.sources("test"), data.all_references("test")
+    chrf, found = chrf_metric(data), []
     for method in methods[1:]:
         scored = next((scored for scored in method.runs if scored.run.seed in baselines), None)
         if scored is None:
             continue
         rows = zip(
-            sources, scorer.references, scored.translations, baselines[scored.run.seed], strict=True
+            sources, all_references, scored.translations, baselines[scored.run.seed], strict=True
         )
         differences = []
         for line, (source, references, *outputs) in enumerate(rows, 1):
             ours, theirs = outputs
             if ours != theirs:
-                a, b = (scorer.chrf.sentence_score(text, references).score for text in outputs)
+                a, b = (chrf.sentence_score(text, references).score for text in outputs)
                 differences.append(Difference(line, source, references[0], ours, theirs, a, b))
         differences.sort(key=lambda difference: -abs(difference.gain))
         better = [d for d in differences if d.gain > 0][:SHOWN_EACH_WAY]

@@ -38,7 +38,7 @@ def paraphrased_pairs(methods: Sequence[ScoredMethod], data: DataFolder) -> list
     runs = [method.runs[0].run for method in methods]
     runs = [run for run in runs if run.flags["--criterion"] == "distribution_matching"]
     rows = _training_rows(data)
-    return [_examples(run, rows) for run in runs]
+    return [_examples(run, data, rows) for run in runs]
 
 
 def _training_rows(data: DataFolder) -> list[TokenPair]:
@@ -49,10 +49,10 @@ def _training_rows(data: DataFolder) -> list[TokenPair]:
     return [row for row in rows if not any(data.source_dictionary.unk() in ids for ids in row)]
 
 
-def _examples(run: Run, rows: list[TokenPair]) -> Examples:
+def _examples(run: Run, data: DataFolder, rows: list[TokenPair]) -> Examples:
     try:
         # The best checkpoint may date from the warm-up, when the augmenters were half trained.
-        checkpoint = Checkpoint.open(run.last_checkpoint, run.data)
+        checkpoint = Checkpoint.open(run.last_checkpoint, data)
         swapped = _swapped(checkpoint, rows)
         columns = [
             _marked(checkpoint, side, [row[index] for row in rows], [row[index] for row in swapped])

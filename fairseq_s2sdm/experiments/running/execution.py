@@ -5,8 +5,9 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.experiments.data_view import write_view
+from fairseq_s2sdm.experiments.data_view import needs_view, write_view
 from fairseq_s2sdm.experiments.files import write_json, write_lines, write_text
 from fairseq_s2sdm.experiments.running import resuming
 from fairseq_s2sdm.experiments.running.history import History
@@ -50,7 +51,7 @@ class Execution:
 
     def _train(self, lock: int) -> None:
         run, last = self.run, self.run.last_checkpoint
-        if run.data_view:
+        if run.data_view and needs_view(run.data):
             write_view(run.data, run.data_view)
         resuming.repair_checkpoints(run.checkpoints)
         history = History(run.history_file, resumed_at=resuming.updates_in(last))
@@ -81,7 +82,9 @@ class Execution:
         output = self.run.folder / f"generate-{split}.txt"
         for line in output.read_text(encoding="utf-8").split("\n"):
             if match := HYPOTHESIS.fullmatch(line):
-                translations[int(match[1])] = self.run.data.target_pipeline.decode(match[2])
+                translations[int(match[1])] = match[2]
+        if isinstance(self.run.data, DataFolder):
+            translations = list(map(self.run.data.target_pipeline.decode, translations))
         write_lines(self.run.translations_file(split), translations)
 
     def _call(

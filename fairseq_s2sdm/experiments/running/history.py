@@ -10,7 +10,7 @@ from pathlib import Path
 from fairseq_s2sdm.experiments.files import read_json, write_json
 
 RECORD = re.compile(r"\| INFO \| (train_inner|valid) \| (\{.*\})$")
-KEYS = ("loss", "nll_loss", "bleu", "source_edit_rate", "target_edit_rate", "ess")
+KEYS = ("loss", "nll_loss", "bleu", "cider", "source_edit_rate", "target_edit_rate", "ess")
 
 Record = dict[str, float]
 
@@ -38,8 +38,11 @@ class History:
 
     @property
     def latest_score(self) -> str:
-        scores = [record["bleu"] for record in self.records["valid"] if "bleu" in record]
-        return f"BLEU {scores[-1]:.1f}" if scores else "training"
+        for record in reversed(self.records["valid"]):
+            for name in ("BLEU", "CIDEr"):
+                if name.lower() in record:
+                    return f"{name} {record[name.lower()]:.1f}"
+        return "training"
 
     def observe(self, line: str) -> None:
         now = self.clock()

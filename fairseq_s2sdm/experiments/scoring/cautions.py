@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from fairseq_s2sdm.experiments.flags import Flags
 from fairseq_s2sdm.experiments.planning.plan import Plan
 from fairseq_s2sdm.experiments.running.history import Record
+from fairseq_s2sdm.experiments.scoring.measures import Measure
 from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod, ScoredRun
 
-USELESS_BLEU = 5
+USELESS_SCORE = 5
 FEW_SENTENCES = 200
-STILL_RISING = 0.5  # validation BLEU gained at the last validation
-BROKEN_DOWN = 0.8  # the last validation BLEU, as a share of the best
+STILL_RISING = 0.5  # points gained at the last validation
+BROKEN_DOWN = 0.8  # the last validation score, as a share of the best
 
 
-def cautions(plan: Plan, methods: Sequence[ScoredMethod]) -> Iterator[str]:
+def cautions(plan: Plan, methods: Sequence[ScoredMethod], measure: Measure) -> Iterator[str]:
     if missing := sum(run.status != "finished" for run in plan.runs):
         yield f"{missing} of {len(plan.runs)} runs have not finished, and are left out."
     if not methods:
@@ -22,34 +23,35 @@ def cautions(plan: Plan, methods: Sequence[ScoredMethod]) -> Iterator[str]:
         yield (
             "A single seed cannot tell a better method from a luckier run. Use --seeds 3 or more."
         )
-    if all(run.test["bleu"] < USELESS_BLEU for method in methods for run in method.runs):
+    if all(run.test[measure.key] < USELESS_SCORE for method in methods for run in method.runs):
         yield (
-            f"Every model is below {USELESS_BLEU} BLEU, too little for the ranking to mean much."
-            " Train for longer, or on more pairs."
+            f"Every model is below {USELESS_SCORE} {measure.name}, too little for the ranking"
+            " to mean much. Train for longer, or on more data."
         )
     if (size := len(methods[0].runs[0].translations)) < FEW_SENTENCES:
-        yield f"The test set has only {size} sentences, so only a large gap can show."
+        yield f"The test set has only {size} {measure.items}, so only a large gap can show."
     if names := [method.name for method in methods if any(map(_before_matching, method.runs))]:
         yield (
             f"For {', '.join(names)}, validation chose a checkpoint from before matching began in"
             " at least one run, so that score is one of maximum likelihood. Either matching did"
             " not help there, or it had too few updates."
         )
-    if names := [method.name for method in methods if all(map(_still_rising, method.runs))]:
+    curves = {m.name: [_validations(run, measure.key) for run in m.runs] for m in methods}
+    if names := [method.name for method in methods if all(map(_still_rising, curves[method.name]))]:
         yield (
-            f"Validation BLEU was still rising when training ended for {', '.join(names)}."
-            " A larger --max-update could change the order."
+            f"Validation {measure.name} was still rising when training ended for"
+            f" {', '.join(names)}. A larger --max-update could change the order."
         )
-    if names := [method.name for method in methods if any(map(_broke_down, method.runs))]:
+    if names := [method.name for method in methods if any(map(_broke_down, curves[method.name]))]:
         yield (
-            f"For {', '.join(names)}, validation BLEU ended far below its best in at least one run,"
-            " and the score is that of the earlier checkpoint. Try a weaker setting of the method,"
-            " or less dropout."
+            f"For {', '.join(names)}, validation {measure.name} ended far below its best in at"
+            " least one run, and the score is that of the earlier checkpoint. Try a weaker setting"
+            " of the method, or less dropout."
         )
     if empty := max(run.translations.count("") for method in methods for run in method.runs):
         yield (
-            f"Up to {empty} test translations of a run are empty, and are scored so. fairseq skips"
-            " a pair that is too long for the model."
+            f"Up to {empty} test {measure.outputs} of a run are empty, and are scored so."
+            " fairseq skips a pair that is too long for the model."
         )
 
 
@@ -66,15 +68,14 @@ def _before_matching(scored: ScoredRun) -> bool:
     return chosen_before_matching(scored.run.flags, scored.history, scored.chosen_update)
 
 
-def _validations(scored: ScoredRun) -> list[float]:
-    return [record["bleu"] for record in scored.history["valid"] if "bleu" in record]
+def _validations(scored: ScoredRun, key: str) -> list[float]:
+    return [record[key] for record in scored.history["valid"] if key in record]
 
 
-def _broke_down(scored: ScoredRun) -> bool:
-    best = max(scores := _validations(scored), default=0)
-    return best >= USELESS_BLEU and scores[-1] < BROKEN_DOWN * best
+def _broke_down(scores: Sequence[float]) -> bool:
+    best = max(scores, default=0)
+    return best >= USELESS_SCORE and scores[-1] < BROKEN_DOWN * best
 
 
-def _still_rising(scored: ScoredRun) -> bool:
-    scores = _validations(scored)
+def _still_rising(scores: Sequence[float]) -> bool:
     return len(scores) > 1 and scores[-1] >= max(scores[:-1]) + STILL_RISING

@@ -4,9 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
+from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.planning.methods import BASELINE
 from fairseq_s2sdm.experiments.planning.plan import Plan
-from fairseq_s2sdm.experiments.runs import BEAM, Run
+from fairseq_s2sdm.experiments.runs import Run, decoding_flags
 from fairseq_s2sdm.experiments.scoring.cautions import cautions
 from fairseq_s2sdm.experiments.scoring.results_file import FORMAT_VERSION, Json
 from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod, ScoredRun, Scorer
@@ -17,24 +19,22 @@ from fairseq_s2sdm.experiments.scoring.verdict import headline, judge
 def build_results(plan: Plan, scorer: Scorer, methods: Sequence[ScoredMethod]) -> Json:
     statistics = {method.name: [run.statistics for run in method.runs] for method in methods}
     baseline = statistics.pop(BASELINE, None)
-    gaps = {n: gap_between(scorer.bleu, s, baseline) for n, s in statistics.items() if baseline}
-    verdicts = judge(gaps)
+    measure = scorer.measure
+    gaps = {n: gap_between(measure.score, s, baseline) for n, s in statistics.items() if baseline}
+    verdicts = judge(gaps, measure)
     against = {n: dataclasses.asdict(gaps[n]) | dataclasses.asdict(verdicts[n]) for n in gaps}
-    metrics = {"bleu": scorer.bleu, "chrf": scorer.chrf} if methods else {}
+    for gap in against.values():
+        gap[measure.key] = gap.pop("points")
     return {
         "format_version": FORMAT_VERSION,
         "verdict": headline(verdicts),
-        "cautions": list(cautions(plan, methods)),
-        "data": {
-            "path": str(plan.data.path.resolve()),
-            "source_lang": plan.data.source_lang,
-            "target_lang": plan.data.target_lang,
-            "pairs": {split: plan.data.size(split) for split in plan.data.splits},
-        },
+        "cautions": list(cautions(plan, methods, measure)),
+        "metric": measure.key,
+        "data": _data(plan.data),
         "from": str(plan.start.resolve()) if plan.start else None,
-        "beam": BEAM,
-        "signatures": {name: str(metric.get_signature()) for name, metric in metrics.items()},
-        "methods": [_method(method, against.get(method.name)) for method in methods],
+        "beam": int(str(decoding_flags(plan.data)["--beam"])),
+        "signatures": measure.signatures() if methods else {},
+        "methods": [_method(method, against.get(method.name), measure.key) for method in methods],
         "runs": [_scored_run(run) for method in methods for run in method.runs],
         "unfinished": [
             _run(run) | {"status": run.status, "cause": run.failure}
@@ -44,7 +44,15 @@ def build_results(plan: Plan, scorer: Scorer, methods: Sequence[ScoredMethod]) -
     }
 
 
-def _method(scored: ScoredMethod, against_baseline: Json | None) -> Json:
+def _data(data: Data) -> Json:
+    path, sizes = str(data.path.resolve()), {split: data.size(split) for split in data.splits}
+    if isinstance(data, CaptionFolder):
+        return {"path": path, "features": dataclasses.asdict(data.features), "images": sizes}
+    languages = {"source_lang": data.source_lang, "target_lang": data.target_lang}
+    return {"path": path, **languages, "pairs": sizes}
+
+
+def _method(scored: ScoredMethod, against_baseline: Json | None, metric: str) -> Json:
     runs = scored.runs
     return {
         "method": scored.name,
@@ -56,7 +64,11 @@ def _method(scored: ScoredMethod, against_baseline: Json | None) -> Json:
         "test": {name: _mean_and_spread([run.test[name] for run in runs]) for name in runs[0].test},
         f"against_{BASELINE}": against_baseline,
         "grid": [
-            {"settings": c.settings, "valid_bleu": c.valid_bleu, "runs": list(map(_run, c.runs))}
+            {
+                "settings": c.settings,
+                f"valid_{metric}": c.valid_score,
+                "runs": list(map(_run, c.runs)),
+            }
             for c in scored.candidates
         ],
     }

@@ -6,7 +6,6 @@ from statistics import fmean
 
 import numpy as np
 
-from fairseq_s2sdm.data.scoring import bleu_metric, chrf_metric, corpus_score, sentence_statistics
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.files import read_json, read_lines
 from fairseq_s2sdm.experiments.flags import Flags
@@ -14,6 +13,7 @@ from fairseq_s2sdm.experiments.planning.methods import Method
 from fairseq_s2sdm.experiments.planning.plan import Plan
 from fairseq_s2sdm.experiments.running.history import Record
 from fairseq_s2sdm.experiments.runs import Run
+from fairseq_s2sdm.experiments.scoring.measures import measure_for
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ class ScoredRun:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A point on a method's grid, with its validation BLEU on the seeds that decide."""
+    """A point on a method's grid, with its validation score on the seeds that decide."""
 
     settings: Flags
-    valid_bleu: float
+    valid_score: float
     runs: list[Run]
 
 
@@ -55,7 +55,7 @@ class ScoredMethod:
 class Scorer:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.references = plan, plan.data.all_references("test")
-        self.bleu, self.chrf = bleu_metric(plan.data), chrf_metric(plan.data)
+        self.measure = measure_for(plan.data)
 
     def score_methods(self) -> list[ScoredMethod]:
         """Those that have a finished run."""
@@ -73,18 +73,17 @@ class Scorer:
         for settings in method.grid:
             if own := [run for run in runs if run.settings == settings]:
                 outputs = [self._translations(run, "valid", len(references)) for run in own]
-                scores = [corpus_score(self.bleu, lines, references).score for lines in outputs]
+                scores = [
+                    self.measure.all_scores(lines, references)[self.measure.key]
+                    for lines in outputs
+                ]
                 candidates.append(Candidate(settings, fmean(scores), own))
         # A setting that failed on some seeds must not win by the luck of the others.
-        return sorted(candidates, key=lambda c: (-len(c.runs), -c.valid_bleu))
+        return sorted(candidates, key=lambda c: (-len(c.runs), -c.valid_score))
 
     def _score(self, run: Run) -> ScoredRun:
         summary = read_json(run.summary_file)
         translations = self._translations(run, "test", len(self.references))
-        statistics = sentence_statistics(self.bleu, translations, self.references)
-        # Last, because a metric's signature counts the references of its latest call.
-        bleu = corpus_score(self.bleu, translations, self.references).score
-        chrf = corpus_score(self.chrf, translations, self.references).score
         return ScoredRun(
             run,
             summary["updates"],
@@ -92,8 +91,8 @@ class Scorer:
             summary["train_seconds"],
             read_json(run.history_file),
             translations,
-            statistics,
-            {"bleu": bleu, "chrf": chrf},
+            self.measure.statistics(translations, self.references),
+            self.measure.all_scores(translations, self.references),
         )
 
     @staticmethod

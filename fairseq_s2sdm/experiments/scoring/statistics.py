@@ -1,46 +1,43 @@
-"""Whether a gap in BLEU is more than the choice of test sentences and of seeds would give."""
+"""Whether a gap in score is more than the choice of test sentences and of seeds would give."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import mpmath
 import numpy as np
-from sacrebleu.metrics import BLEU
-
-from fairseq_s2sdm.data.scoring import bleu_of
 
 RESAMPLES = 1000
 SEED = 12345  # sacreBLEU's, so that these are the resamples of its --paired-bs
 TIE = 0.005  # scores are shown to two decimals
 
+Score = Callable[[np.ndarray], float]  # from the statistics of some sentences
 
-def resampled_bleu(metric: BLEU, statistics: np.ndarray) -> np.ndarray:
-    """BLEU on each resample of the test set. Every system gets the same resamples."""
+
+def resampled_scores(score: Score, statistics: np.ndarray) -> np.ndarray:
+    """The score on each resample of the test set. Every system gets the same resamples."""
     generator, size = np.random.default_rng(SEED), len(statistics)
-    return np.array(
-        [bleu_of(metric, statistics[generator.choice(size, size)]) for _ in range(RESAMPLES)]
-    )
+    return np.array([score(statistics[generator.choice(size, size)]) for _ in range(RESAMPLES)])
 
 
 @dataclass(frozen=True)
 class Gap:
-    bleu: float  # the method's mean over seeds, less the baseline's
+    points: float  # the method's mean over seeds, less the baseline's
     interval: tuple[float, float]  # 95%, over resamples of the test sentences
     p_sentences: float
     p_seeds: float | None  # None unless both sides have two seeds or more
 
 
-def gap_between(metric: BLEU, method: Sequence[np.ndarray], baseline: Sequence[np.ndarray]) -> Gap:
+def gap_between(score: Score, method: Sequence[np.ndarray], baseline: Sequence[np.ndarray]) -> Gap:
     """Each side is the sentence statistics of its seeds.
 
     sacreBLEU's `PairedTest` takes one output a side, ignores the direction, and gives identical
     outputs p = 0.001. So we take the signed difference of the means, on its resamples.
     """
-    ours, theirs = ([bleu_of(metric, seed) for seed in side] for side in (method, baseline))
+    ours, theirs = ([score(seed) for seed in side] for side in (method, baseline))
     observed = float(np.mean(ours) - np.mean(theirs))
     resampled = np.subtract(
         *(
-            np.mean([resampled_bleu(metric, seed) for seed in side], 0)
+            np.mean([resampled_scores(score, seed) for seed in side], 0)
             for side in (method, baseline)
         )
     )

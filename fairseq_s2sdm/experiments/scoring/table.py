@@ -4,21 +4,22 @@ from tabulate import tabulate
 from tqdm import tqdm
 
 from fairseq_s2sdm.experiments.planning.methods import BASELINE
+from fairseq_s2sdm.experiments.scoring.measures import HEADINGS
 from fairseq_s2sdm.experiments.scoring.results_file import Json
 
 
 def table_rows(results: Json) -> list[dict[str, str]]:
     seconds = {method["method"]: method["train_seconds"] for method in results["methods"]}
-    return [_row(method, seconds.get(BASELINE)) for method in results["methods"]]
+    metric = results.get("metric", "bleu")
+    return [_row(method, metric, seconds.get(BASELINE)) for method in results["methods"]]
 
 
-def _row(method: Json, baseline_seconds: float | None) -> dict[str, str]:
+def _row(method: Json, metric: str, baseline_seconds: float | None) -> dict[str, str]:
     gap, seconds = method[f"against_{BASELINE}"], method["train_seconds"]
     return {
         "Method": method["method"],
-        "BLEU": _score(method["test"]["bleu"]),
-        "chrF": _score(method["test"]["chrf"]),
-        "Gap [95%]": "{:+.2f} [{:+.2f}, {:+.2f}]".format(gap["bleu"], *gap["interval"])
+        **{HEADINGS[key]: _score(method["test"][key]) for key in HEADINGS if key in method["test"]},
+        "Gap [95%]": "{:+.2f} [{:+.2f}, {:+.2f}]".format(gap[metric], *gap["interval"])
         if gap
         else "",
         "p": f"{gap['p']:.3f}" if gap else "",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fairseq_s2sdm.experiments.planning.methods import BASELINE
+from fairseq_s2sdm.experiments.scoring.measures import Measure
 from fairseq_s2sdm.experiments.scoring.statistics import TIE, Gap, holm
 
 LEVEL = 0.05
@@ -21,22 +22,24 @@ class Verdict:
     sentence: str
 
 
-def judge(gaps: dict[str, Gap]) -> dict[str, Verdict]:
+def judge(gaps: dict[str, Gap], measure: Measure) -> dict[str, Verdict]:
     """A method is separated from the baseline only if its gap passes both tests."""
     corrected = holm([max(gap.p_sentences, gap.p_seeds or 0) for gap in gaps.values()])
     return {
-        name: _verdict(name, gap, p) for (name, gap), p in zip(gaps.items(), corrected, strict=True)
+        name: _verdict(name, gap, p, measure)
+        for (name, gap), p in zip(gaps.items(), corrected, strict=True)
     }
 
 
-def _verdict(name: str, gap: Gap, p: float) -> Verdict:
-    if abs(gap.bleu) < TIE:
-        return Verdict("tied", p, f"{name} and {BASELINE} have the same BLEU.")
-    higher = gap.bleu > 0
-    fact = f"{name} scores {abs(gap.bleu):.2f} BLEU {'above' if higher else 'below'} {BASELINE}"
+def _verdict(name: str, gap: Gap, p: float, measure: Measure) -> Verdict:
+    if abs(gap.points) < TIE:
+        return Verdict("tied", p, f"{name} and {BASELINE} have the same {measure.name}.")
+    higher = gap.points > 0
+    side = "above" if higher else "below"
+    fact = f"{name} scores {abs(gap.points):.2f} {measure.name} {side} {BASELINE}"
     if p >= LEVEL:
         if gap.p_sentences >= LEVEL:
-            reason = "another choice of test sentences could give such a gap"
+            reason = f"another choice of test {measure.items} could give such a gap"
         elif (gap.p_seeds or 0) >= LEVEL:
             reason = "another choice of seeds could give such a gap"
         else:
@@ -45,11 +48,11 @@ def _verdict(name: str, gap: Gap, p: float) -> Verdict:
         return Verdict("not separated", p, sentence)
     if gap.p_seeds is None:
         sentence = (
-            f"{fact}, more than the choice of test sentences explains."
+            f"{fact}, more than the choice of test {measure.items} explains."
             " One seed cannot show that this is due to the method."
         )
         return Verdict("ahead on one seed" if higher else "behind on one seed", p, sentence)
-    sentence = f"{fact}, more than the choice of test sentences and of seeds explains."
+    sentence = f"{fact}, more than the choice of test {measure.items} and of seeds explains."
     return Verdict("ahead" if higher else "behind", p, sentence)
 
 

@@ -9,14 +9,15 @@ from fairseq.tasks.translation import TranslationTask
 from fairseq.tasks.translation_multi_simple_epoch import TranslationMultiSimpleEpochTask
 
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.tasks.captioning import CaptioningTask
 
-TRANSLATION_TASKS = (TranslationTask, TranslationMultiSimpleEpochTask)
+TASKS = (TranslationTask, TranslationMultiSimpleEpochTask, CaptioningTask)
 BACK_ENDS = ("pytorch_ddp", "c10d", "legacy_ddp", "no_c10d")
 
 
 def check_task(task: Any, criterion: str) -> None:
     stock_step = type(task).train_step is FairseqTask.train_step
-    if not (isinstance(task, TRANSLATION_TASKS) and stock_step):
+    if not (isinstance(task, TASKS) and stock_step):
         names = (name for name, registered in TASK_REGISTRY.items() if registered is type(task))
         raise UserError(
             f"--criterion {criterion} does not support --task {next(names, type(task).__name__)}. "

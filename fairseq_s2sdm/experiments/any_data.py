@@ -1,0 +1,18 @@
+"""A comparison runs on parallel text or on captions."""
+
+from pathlib import Path
+
+from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.data.options import TextOptions
+from fairseq_s2sdm.errors import UserError
+
+Data = DataFolder | CaptionFolder
+
+
+def open_data(path: Path, options: TextOptions) -> Data:
+    if not CaptionFolder.is_one(path):
+        return DataFolder.open(path, options)
+    if options != TextOptions():
+        raise UserError(f"{path} holds captions, which take no flags of languages or subwords")
+    return CaptionFolder(path)

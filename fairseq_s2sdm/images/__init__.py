@@ -1,0 +1,1 @@
+"""From photos to grids of features, and the store that holds them."""

@@ -1,0 +1,70 @@
+"""Photos in, captions out."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from fairseq import utils
+
+from fairseq_s2sdm.captions.dataset import as_model_input
+from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.captions.words import readable
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.images.arrays import ARRAY_SUFFIXES, read_regions
+from fairseq_s2sdm.images.backbone import Backbone
+from fairseq_s2sdm.images.extraction import BATCH
+from fairseq_s2sdm.images.photos import open_photo
+from fairseq_s2sdm.inference.caption_checkpoint import CaptionCheckpoint
+from fairseq_s2sdm.tasks.captioning import PAPERS_BEAM
+
+
+class Captioner:
+    """`Captioner("checkpoint_best.pt").caption(["dog.jpg"])`
+
+    `backbone` says where the backbone of training is now, if its folder has moved.
+    """
+
+    def __init__(
+        self,
+        checkpoint: Path | str,
+        data: Path | str | None = None,
+        beam: int = PAPERS_BEAM,
+        *,
+        backbone: str | None = None,
+    ) -> None:
+        opened = CaptionCheckpoint.open(checkpoint, CaptionFolder(Path(data)) if data else None)
+        self._task, self._beam = opened.task, beam
+        self._backbone_name = backbone or opened.task.features.backbone
+        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._model = opened.model().to(self._device)
+
+    def caption(self, images: Sequence[Path | str]) -> list[str]:
+        """A caption for each photo, or for each .npz or .npy file of features."""
+        if isinstance(images, Path | str):
+            raise TypeError("caption takes a list of files")
+        captions = []
+        for start in range(0, len(images), BATCH):
+            regions = [self._regions(Path(image)) for image in images[start : start + BATCH]]
+            sample = {"net_input": as_model_input(regions)}
+            sample = utils.apply_to_sample(lambda tensor: tensor.to(self._device), sample)
+            for tokens in self._task.captions_of([self._model], sample, self._beam):
+                captions.append(readable(self._task.dictionary.string(tokens.cpu())))
+        return captions
+
+    def _regions(self, image: Path) -> np.ndarray:
+        if image.suffix.lower() in ARRAY_SUFFIXES:
+            return read_regions(image, self._task.features.width)
+        photo = open_photo(image)
+        return self._backbone.regions([self._backbone.pixels(photo)])[0]
+
+    @cached_property
+    def _backbone(self) -> Backbone:
+        trained = self._task.features
+        if not (self._backbone_name and trained.image_size):
+            raise UserError("the model learnt from imported features: give it .npz or .npy files")
+        backbone = Backbone(self._backbone_name, trained.image_size, trained.grid)
+        if backbone.settings.width != trained.width:
+            raise UserError(f"the model was trained on {trained}, which gives other features")
+        return backbone

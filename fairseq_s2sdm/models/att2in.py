@@ -1,0 +1,92 @@
+"""The captioning model of Rennie et al. 2017, which attends to an image's regions."""
+
+from argparse import Namespace
+from dataclasses import dataclass, field
+from typing import Any
+
+from fairseq.dataclass import FairseqDataclass
+from fairseq.models import (
+    FairseqEncoder,
+    FairseqEncoderDecoderModel,
+    register_model,
+    register_model_architecture,
+)
+from torch import Tensor, nn
+
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.models.att2in_decoder import Att2inDecoder
+from fairseq_s2sdm.padding import padded_regions
+
+
+@dataclass
+class Att2inConfig(FairseqDataclass):
+    decoder_embed_dim: int = field(default=512, metadata={"help": "width of word embeddings"})
+    decoder_hidden_size: int = field(default=512, metadata={"help": "width of the LSTM's state"})
+    attention_size: int = field(default=512, metadata={"help": "width of the attention's layer"})
+    dropout: float = field(default=0.5, metadata={"help": "dropout probability"})
+    project_features: bool = field(
+        default=False, metadata={"help": "att2in2: pass features through Linear, ReLU and dropout"}
+    )
+
+
+class RegionEncoder(FairseqEncoder):
+    def __init__(self, width: int, cfg: Att2inConfig) -> None:
+        super().__init__(None)
+        self.output_size = cfg.decoder_hidden_size if cfg.project_features else width
+        self.projection = nn.Sequential()
+        if cfg.project_features:
+            layers = nn.Linear(width, self.output_size), nn.ReLU(), nn.Dropout(cfg.dropout)
+            self.projection = nn.Sequential(*layers)
+        self.key = nn.Linear(self.output_size, cfg.attention_size)
+
+    def forward(
+        self, src_tokens: Tensor, src_lengths: Tensor | None = None, **unused: Any
+    ) -> dict[str, Tensor]:
+        """src_tokens: (batch, regions, width)."""
+        regions = self.projection(src_tokens.type_as(self.key.weight))
+        return {
+            "regions": regions,
+            "keys": self.key(regions),
+            "padding": padded_regions(src_tokens),
+        }
+
+    def reorder_encoder_out(
+        self, encoder_out: dict[str, Tensor], new_order: Tensor
+    ) -> dict[str, Tensor]:
+        return {name: value.index_select(0, new_order) for name, value in encoder_out.items()}
+
+
+@register_model("att2in", dataclass=Att2inConfig)
+class Att2inModel(FairseqEncoderDecoderModel):
+    @classmethod
+    def build_model(cls, cfg: Att2inConfig, task: Any) -> "Att2inModel":
+        if not hasattr(task, "features"):
+            raise UserError("att2in reads images: it needs --task s2sdm_captioning")
+        encoder = RegionEncoder(task.features.width, cfg)
+        decoder = Att2inDecoder(
+            task.target_dictionary,
+            embed_dim=cfg.decoder_embed_dim,
+            hidden_size=cfg.decoder_hidden_size,
+            attention_size=cfg.attention_size,
+            region_size=encoder.output_size,
+            dropout=cfg.dropout,
+        )
+        return cls(encoder, decoder)
+
+
+@register_model_architecture("att2in", "att2in_small")
+def att2in_small(args: Namespace) -> None:
+    sizes = {"decoder_embed_dim": 256, "decoder_hidden_size": 256, "attention_size": 128}
+    for name, size in sizes.items():
+        vars(args).setdefault(name, size)
+
+
+@register_model_architecture("att2in", "att2in2")
+def att2in2(args: Namespace) -> None:
+    args.project_features = True
+
+
+@register_model_architecture("att2in", "att2in2_small")
+def att2in2_small(args: Namespace) -> None:
+    att2in_small(args)
+    att2in2(args)

@@ -1,0 +1,117 @@
+import json
+import shutil
+
+import openpyxl
+import pytest
+
+from fairseq_s2sdm import UserError
+from fairseq_s2sdm.captions.files import read_captions
+from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.captions.image import NameIndex
+from tests.captioning.scenes import s2sdm
+
+WORDS = {"a.jpg": ["a dog 's toy red", "a big dog"], "b.jpg": ["a cat"]}
+FILES = {
+    "flickr.token.txt": "a.jpg#0\tA dog's toy, red .\na.jpg#1\t\"A big dog\nb.jpg#0\tA cat .\n",
+    "captions.txt": 'image,caption\na.jpg,"A dog\'s toy, red"\nb.jpg,A cat\na.jpg,A big dog\n',
+    "unquoted.csv": "image,caption\na.jpg,A dog's toy, red\na.jpg,A big dog\nb.jpg,A cat\n",
+    "excel.csv": "\ufeffOur photos\r\n\r\nCaption;File Name;By\r\nA dog's toy, red;a.jpg;x\r\n"
+    ";;\r\nA big dog;a.jpg;x\r\nA cat;b.jpg;y\r\n",
+    "results.csv": "image_name| comment_number| comment\na.jpg| 0| A dog's toy , red\n"
+    "a.jpg| 1| A big dog\nb.jpg| 0| A cat\n",
+    "headless.tsv": "A dog's toy, red\ta.jpg\nA big dog\ta.jpg\nA cat\tb.jpg\n",
+    "mapping.json": '\ufeff{"a.jpg": ["A dog\'s toy, red", "A big dog"], "b.jpg": "A cat"}',
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_form_of_file_gives_the_same_captions(tmp_path, name):
+    (tmp_path / name).write_bytes(FILES[name].encode())
+    assert {image.name: image.captions for image in read_captions(tmp_path / name)} == WORDS
+
+
+def test_a_workbook_may_have_a_column_for_each_caption(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Photo", "Caption 1", "Caption 2"], ["a.jpg", *WORDS["a.jpg"]]):
+        book.active.append(row)
+    book.save(tmp_path / "book.xlsx")
+    assert [image.captions for image in read_captions(tmp_path / "book.xlsx")] == [WORDS["a.jpg"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("three.csv", "a.jpg,0,A dog\nb.jpg,0,A cat\n", "needs a header"),
+        ("cut.json", '{"images": [', "not valid JSON"),
+        ("boxes.json", '{"annotations": [{"image_id": 1}]}', "an entry has no 'caption'"),
+        ("null.json", '[{"image_id": 1, "caption": null}]', "None is not text"),
+        ("long.csv", "a.jpg," + "dog " * 251, "over the limit of 250 words"),
+        ("empty.csv", "image,caption\n", "holds no captions"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(UserError, match=message):
+        read_captions(tmp_path / name)
+
+
+def test_an_image_is_found_by_any_name_that_is_not_ambiguous():
+    index = NameIndex(zip(["a/1.jpg", "b/1.jpg", "b/Dog.JPG", "000042.npz"], range(4), strict=True))
+    assert [index.find(n) for n in ("b\\1.jpg", "dog.jpg", "Dog", 42, "cat")] == [1, 2, 2, 3, None]
+    with pytest.raises(UserError, match="any of 2 images"):
+        index.find("1.jpg")
+
+
+def test_karpathys_restval_is_training_data_and_features_go_by_coco_id(data):
+    folder = CaptionFolder(data)
+    assert [folder.size(split) for split in folder.splits] == [72, 9, 9]
+    first = folder.images("test")[0]
+    assert (first.id, first.name) == (81, "81.npz")
+    assert first.captions == ["a red dog runs", "the dog is red and it runs"]
+
+
+def coco_file(path, ids):
+    images = [{"id": n, "file_name": f"COCO_{n}.jpg"} for n in ids]
+    annotations = [{"image_id": n, "caption": f"A dog{n}."} for n in ids]
+    path.write_text(json.dumps({"images": images, "annotations": annotations}))
+    return path
+
+
+def test_coco_files_are_splits_and_a_caption_without_an_image_is_named(data, tmp_path, capsys):
+    train, valid = coco_file(tmp_path / "t.json", [1, 2, 999]), coco_file(tmp_path / "v.json", [3])
+    flags = ["--features", data.parent / "store", "--train", train, "--out", tmp_path / "out"]
+    for _ in range(2):
+        s2sdm("prepare", *flags, "--valid", valid, "--min-count", 2)
+    log = capsys.readouterr().err
+    assert "1 captions have no image" in log
+    assert "COCO_999.jpg" in log
+    assert "already holds this data" in log
+    folder = CaptionFolder(tmp_path / "out")
+    assert {split: folder.size(split) for split in folder.splits} == {"train": 2, "valid": 1}
+    assert folder.target_dictionary.symbols[4:] == ["a"]
+    with pytest.raises(SystemExit, match="is in both train and valid"):
+        s2sdm("prepare", *flags, "--valid", train)
+
+
+def test_lists_choose_the_splits_and_without_them_images_are_split_off(data, tmp_path):
+    table = tmp_path / "captions.csv"
+    table.write_text("".join(f"{n}.jpg,A dog\n{n}.jpg,A cat\n" for n in range(40)))
+    (tmp_path / "dev.txt").write_bytes(b"\xef\xbb\xbf3.jpg\r\n\r\n5.JPG\r\n")
+    flags = ["--features", data.parent / "store", "--captions", table]
+    s2sdm("prepare", *flags, "--valid", tmp_path / "dev.txt", "--out", tmp_path / "listed")
+    listed = CaptionFolder(tmp_path / "listed")
+    assert [image.name for image in listed.images("valid")] == ["3.npz", "5.npz"]
+    assert listed.size("train") == 38
+
+    s2sdm("prepare", *flags, "--out", tmp_path / "split")
+    split = CaptionFolder(tmp_path / "split")
+    assert [split.size(name) for name in split.splits] == [36, 2, 2]
+    assert len({image.name for name in split.splits for image in split.images(name)}) == 40
+
+
+def test_data_moves_with_its_store_and_says_so_without_it(data, tmp_path):
+    moved = shutil.copytree(data, tmp_path / "data")
+    with pytest.raises(UserError, match=r"feature store of .* is not at"):
+        CaptionFolder(moved).fingerprint()
+    shutil.copytree(data.parent / "store", tmp_path / "store")
+    assert CaptionFolder(moved).fingerprint() == CaptionFolder(data).fingerprint()

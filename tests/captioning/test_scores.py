@@ -1,0 +1,143 @@
+"""pycocoevalcap is the oracle."""
+
+import json
+import random
+import shutil
+
+import pytest
+import torch
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
+from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
+
+from fairseq_s2sdm.captions import word_ids
+from fairseq_s2sdm.captions.scores import caption_scores, cider_of_each
+from fairseq_s2sdm.captions.words import caption_words, readable, words_of_file
+from tests import toy
+from tests.captioning.scenes import s2sdm
+
+needs_java = pytest.mark.skipif(not shutil.which("java"), reason="Java is not installed")
+RAW = [
+    'A dog\'s "toy", on a black-and-white rug.',
+    "They can't and cannot -- they're (almost) 3.5 feet tall!",
+    "The boys' bikes at 5:30 on Main St. in the U.S. & more...",
+]
+
+
+def sentences(rng, count):
+    return [" ".join(rng.choices("abcd", k=rng.randint(1, 12))) for _ in range(count)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_scores_agree_with_the_oracle(seed, monkeypatch):
+    monkeypatch.setattr(word_ids, "COMPARISONS_AT_ONCE", 7000)  # several blocks
+    rng = random.Random(seed)
+    ours, references = ["", *sentences(rng, 39)], [sentences(rng, 1 + n % 5) for n in range(40)]
+    both = dict(enumerate(references)), {n: [text] for n, text in enumerate(ours)}
+    cider, each = Cider().compute_score(*both)
+    expected = [*Bleu().compute_score(*both, verbose=0)[0], cider, Rouge().compute_score(*both)[0]]
+    scores = list(caption_scores(ours, references).values())
+    assert scores == pytest.approx([100 * score for score in expected], abs=1e-4)
+    assert cider_of_each(ours, references) == pytest.approx(100 * each, abs=1e-3)
+
+
+def test_the_reward_counts_the_end_and_takes_frequencies_from_training_images(data):
+    trainer, _ = toy.start_training(data, "--criterion self_critical", "att2in")
+    dataset, dictionary = trainer.task.dataset("train"), trainer.task.dictionary
+    references = trainer.task.folder.all_references("train")
+    rng = random.Random(1)
+    captions = [" ".join(rng.choice(own).split()[: rng.randint(1, 7)]) for own in references]
+    ended = {n: [f"{text} END" for text in own] for n, own in enumerate(references)}
+    _, expected = Cider().compute_score(ended, {n: [f"{c} END"] for n, c in enumerate(captions)})
+
+    rows = [dictionary.encode_line(text).long() for text in captions[:9]]
+    samples = torch.nn.utils.rnn.pad_sequence(rows, True, dictionary.pad()).unsqueeze(1)
+    batch = dataset.collater([dataset[2 * image] for image in range(9)])
+    rewards = trainer.criterion.reward(samples, batch["references"])
+    assert rewards[samples.eq(dictionary.eos())].tolist() == pytest.approx(expected[:9], abs=1e-5)
+    assert not rewards[samples.ne(dictionary.eos())].any()
+
+
+def test_an_unknown_word_is_not_matched_by_the_unknown_token():
+    ids = word_ids.WordIds([["a rare word"]], dictionary := toy.dictionary_of(["a"]))
+    assert ids.caption(0).tolist() == [4, 5, 6, dictionary.eos()]
+
+
+@needs_java
+def test_words_are_those_of_the_ptb_tokeniser():
+    theirs = PTBTokenizer().tokenize({0: [{"caption": text} for text in RAW]})[0]
+    assert list(map(caption_words, RAW)) == theirs
+
+
+def test_words_stay_as_they_are():
+    for words in map(caption_words, RAW):
+        assert caption_words(words) == caption_words(readable(words)) == words
+    assert words_of_file(["ready to bat.", *["a dog"] * 2000])[0] == "ready to bat."
+    assert words_of_file(["ready to bat.", "a dog"])[0] == "ready to bat"
+
+
+HYPOTHESES = {
+    "results.json": '[{"image_id": 9, "caption": "A blue car."}, '
+    '{"image_id": "7", "caption": "A red dog runs fast"}]',
+    "lines.txt": "A red dog runs fast\r\nA blue car.\r\n\r\n",
+    "table.txt": "photos/car.jpg\tA blue car.\nphotos/dog.jpg\tA red dog runs fast\n",
+    "generate.txt": "H-1\t-1\tx\nD-1\t-1\ta blue car\nD-1\t-2\tno\nD-0\t-1\ta red dog runs fast\n",
+}
+
+
+@pytest.fixture
+def references(tmp_path):
+    images = [{"id": 7, "file_name": "dog.jpg"}, {"id": 9, "file_name": "car.jpg"}]
+    captions = [(7, "A red dog runs fast."), (9, "A blue bus."), (9, "One car")]
+    annotations = [{"image_id": n, "caption": text} for n, text in captions]
+    (file := tmp_path / "references.json").write_text(
+        json.dumps({"images": images, "annotations": annotations})
+    )
+    return file
+
+
+@pytest.mark.parametrize("name", HYPOTHESES)
+def test_each_form_of_hypotheses_scores_alike(tmp_path, references, capsys, name):
+    (tmp_path / name).write_bytes(HYPOTHESES[name].encode())
+    flags = ["--json", "--no-meteor", "--write-results", tmp_path / "out.json"]
+    s2sdm("score", tmp_path / name, "--references", references, *flags)
+    scores = json.loads(capsys.readouterr().out)
+    assert list(scores) == ["bleu1", "bleu2", "bleu3", "bleu4", "cider", "rouge_l", "meteor"]
+    assert (scores["bleu1"], scores["bleu2"]) == pytest.approx((100, 100 * (5 / 6) ** 0.5))
+    written = json.loads((tmp_path / "out.json").read_text())
+    assert {each["image_id"]: each["caption"] for each in written} == {
+        7: "a red dog runs fast",
+        9: "a blue car",
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("one line\n", "has 1 captions, and the references 2"),
+        ("cow.jpg\tA cow\n", "has the image cow.jpg, and the references do not"),
+        ("dog.jpg\tA dog\ndog.jpg\tA cat\n", "must have one caption for dog.jpg"),
+        ("D-1\t-1\ta car\n", "no line D-0"),
+    ],
+)
+def test_hypotheses_that_do_not_pair_up_are_refused(tmp_path, references, content, message):
+    (tmp_path / "ours.txt").write_text(content)
+    with pytest.raises(SystemExit, match=message):
+        s2sdm("score", tmp_path / "ours.txt", "--references", references)
+
+
+def test_meteor_says_that_it_needs_java(references, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    (tmp_path / "ours.txt").write_text("a dog\na car\n")
+    s2sdm("score", tmp_path / "ours.txt", "--references", references)
+    printed = capsys.readouterr()
+    assert "METEOR is left out: it needs Java" in printed.err
+    assert "CIDEr-D" in printed.out
+
+
+@needs_java
+def test_meteor_pools_a_copy_and_an_empty_caption(references, tmp_path, capsys):
+    (tmp_path / "ours.txt").write_text("a red dog runs fast\n\n")
+    s2sdm("score", tmp_path / "ours.txt", "--references", references, "--json")
+    assert 50 < json.loads(capsys.readouterr().out)["meteor"] < 90

@@ -1,0 +1,44 @@
+import pytest
+import sacrebleu
+import torch
+
+from fairseq_s2sdm.training import policy
+from fairseq_s2sdm.training.batch import Batch
+from tests.rivals.setups import build, collate, gradient_of, log_probs_of, random_batch
+from tests.rivals.test_reinforce import EOS, PAD, every_sample, exact_risk
+
+
+def test_the_baseline_is_the_bleu_of_the_likeliest_token_at_each_step():
+    model, criterion = build("self_critical", words=4)
+    sample = random_batch(criterion)
+    batch, given = Batch.from_sample(sample, criterion.task), torch.zeros(4, dtype=torch.long)
+    greedy = policy.sample_targets(model.eval(), batch, 1, given, greedy=True)[:, 0]
+    previous = torch.cat([batch.start[:, None], greedy[:, :-1]], dim=1)
+    log_probs = log_probs_of(model, sample["net_input"] | {"prev_output_tokens": previous})
+    likeliest = log_probs.index_fill(2, torch.tensor(PAD), -1e9).argmax(dim=2)
+    assert torch.equal(likeliest[greedy.ne(PAD)], greedy[greedy.ne(PAD)])
+
+    def words(row):
+        return " ".join(str(token) for token in row.tolist() if token not in (PAD, EOS))
+
+    # A reward for the first token alone must weigh on the later ones too.
+    advantages = criterion.advantages(model, batch, given, torch.tensor([[[0.25, 0]]] * 4))
+    for row, output, reference in zip(advantages, greedy, batch.target, strict=True):
+        bleu = sacrebleu.sentence_bleu(words(output), [words(reference)], "add-k").score
+        assert row.flatten().tolist() == pytest.approx([0.25 - bleu / 100] * 2, abs=1e-5)
+
+
+def test_the_expected_gradient_is_exact():
+    model, criterion = build("self_critical", words=2)
+    pair = ([4, 5, 5], [5, 4])
+    sample = collate(criterion, [pair])
+    targets, log_probs = every_sample(model, sample, limit=2)
+    batch = Batch.from_sample(collate(criterion, [pair] * len(targets)), criterion.task)
+    samples, given = targets.unsqueeze(1), torch.zeros(len(targets), dtype=torch.long)
+    rewards = criterion.reward(samples, batch.all_references)
+    weights = criterion.advantages(model, batch, given, rewards) * log_probs.detach().exp().view(
+        -1, 1, 1
+    )
+    surrogate = policy.policy_surrogate(model, batch, samples, given, weights)
+    expected = gradient_of(exact_risk(model, sample, limit=2), model)
+    assert (gradient_of(surrogate, model) - expected).norm() < 1e-3 * expected.norm()
