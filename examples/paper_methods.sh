@@ -18,11 +18,11 @@ case $size in
         model=(
             --arch attention_gru --encoder-embed-dim 128 --decoder-embed-dim 128
             --encoder-hidden-size 128 --decoder-hidden-size 256 --share-all-embeddings
-            --dropout 0.3 --lr 0.003
+            --dropout 0.2 --lr 0.005
         )
         batches=(--max-tokens 1500)
-        pretraining=(--max-update 5000)
-        tuning=(--max-update 1000)
+        pretraining=(--max-epoch 10)
+        tuning=(--max-update 300 --validate-interval-updates 75)
         ;;
     *) echo "The size is full or cpu, not $size." >&2; exit 2 ;;
 esac
