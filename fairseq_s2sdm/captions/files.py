@@ -6,17 +6,15 @@ from pathlib import Path
 
 from fairseq_s2sdm.captions.image import CaptionedImage
 from fairseq_s2sdm.captions.json_files import read_json_captions
-from fairseq_s2sdm.captions.table_files import TOP_ROWS, read_caption_table
+from fairseq_s2sdm.captions.table_files import IMAGE_ENDING, TOP_ROWS, read_caption_table
 from fairseq_s2sdm.captions.words import words_of_file
 from fairseq_s2sdm.data.tables import WORKBOOKS
 from fairseq_s2sdm.data.text import file_lines, read_lines
 from fairseq_s2sdm.errors import UserError
 
 MOST_WORDS, MOST_CAPTIONS = 250, 1000
-# A table named .txt shows itself by a separator after an image's name, or after that heading.
-IMAGE_CELL = re.compile(
-    r'(\.(jpe?g|png|webp|bmp|gif|tiff?|np[yz])|^"?image\w*)(#\d+)?"?[\t,;|]', re.I
-)
+# A table named .txt shows itself by a cell that is an image's name, or the heading of those.
+IMAGE_CELL = re.compile(rf'(?:{IMAGE_ENDING}|^"?image(?:_\w+)?)"?[\t,;|]|{IMAGE_ENDING}"?$', re.I)
 
 
 def names_its_images(path: Path) -> bool:

@@ -3,12 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import eq
 from pathlib import PurePosixPath
 
 from fairseq_s2sdm.data.text import normalize
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.images.arrays import ARRAY_SUFFIXES
 from fairseq_s2sdm.images.photos import PHOTO_SUFFIXES
+
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "restval"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "valid"),
+    "test": "test",
+}
+
+Folders = tuple[str, ...]  # the innermost first
 
 
 @dataclass
@@ -20,33 +29,44 @@ class CaptionedImage:
 
 
 class NameIndex:
-    """Folders, endings and letter case count only where they tell two images apart."""
+    """Endings and letter case count only where they tell two images apart.
+
+    One name may leave out the other's first folders, but may not have other ones.
+    """
 
     def __init__(self, names: Iterable[tuple[int | str, int]]) -> None:
         """`names` pairs each name with the number of its image. An image may have several."""
-        self._images: dict[tuple[int, str], set[int]] = defaultdict(set)
+        self._images: dict[tuple[int, str], list[tuple[Folders, int]]] = defaultdict(list)
         for name, image in names:
-            for spelling in enumerate(_spellings(name)):
-                self._images[spelling].add(image)
+            folders, spellings = _parsed(name)
+            for spelling in enumerate(spellings):
+                self._images[spelling].append((folders, image))
 
     @classmethod
     def of(cls, images: Iterable[CaptionedImage]) -> "NameIndex":
         return cls((name, n) for n, image in enumerate(images) for name in (image.name, image.id))
 
-    def find(self, *names: int | str) -> int | None:
-        """The image that goes by the first of `names` that any goes by."""
-        for name in names:
-            for spelling in enumerate(_spellings(name)):
-                if len(found := self._images.get(spelling, set())) > 1:
-                    raise UserError(f"{name} could be any of {len(found)} images: give its folder")
-                if found:
-                    return next(iter(found))
+    def find(self, name: int | str) -> int | None:
+        folders, spellings = _parsed(name)
+        for spelling in enumerate(spellings):
+            namesakes = self._images.get(spelling, [])
+            found = {image for theirs, image in namesakes if all(map(eq, folders, theirs))}
+            if len(found) > 1:
+                raise UserError(f"{name} could be any of {len(found)} images: give its folder")
+            if found:
+                return found.pop()
         return None
 
 
-def _spellings(name: int | str) -> tuple[str, ...]:
-    """Ever less exact."""
+def _parsed(name: int | str) -> tuple[Folders, tuple[str, ...]]:
+    """Its folders, and spellings of it that are ever less exact."""
     path = PurePosixPath(normalize(str(name)).replace("\\", "/"))
     stem = path.stem if path.suffix.lower() in PHOTO_SUFFIXES + ARRAY_SUFFIXES else path.name
     number = stem.lstrip("0") or "0" if stem.isdecimal() else stem  # COCO 2017 pads its ids
-    return str(path), str(path.parent / stem).casefold(), path.name.casefold(), number.casefold()
+    spellings = (
+        str(path),
+        str(path.parent / stem).casefold(),
+        path.name.casefold(),
+        number.casefold(),
+    )
+    return tuple(folder.casefold() for folder in reversed(path.parent.parts)), spellings

@@ -7,15 +7,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from fairseq_s2sdm.captions.image import CaptionedImage
+from fairseq_s2sdm.captions.image import SPLIT_NAMES, CaptionedImage
 from fairseq_s2sdm.data.text import MAX_FILE_BYTES, check_size
 from fairseq_s2sdm.errors import UserError
-
-SPLIT_NAMES = {
-    **dict.fromkeys(["train", "restval"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "valid"),
-    "test": "test",
-}
 
 
 def read_json_captions(path: Path) -> list[CaptionedImage]:

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from fairseq_s2sdm.captions.files import names_its_images, read_captions, within_limit
 from fairseq_s2sdm.captions.image import CaptionedImage, NameIndex
-from fairseq_s2sdm.captions.words import words_of_file
+from fairseq_s2sdm.captions.words import caption_words, words_of_file
 from fairseq_s2sdm.data.text import file_lines
 from fairseq_s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 
+TARGET = re.compile(r"T-(\d+)\t(.*)")
 GENERATED = re.compile(r"D-(\d+)\t[^\t]*\t?(.*)")
 
 
@@ -23,6 +24,7 @@ def read_pairs(
     images = _references(reference_files)
     if hypothesis_file.is_file() and (lines := _generated(hypothesis_file)):
         hypotheses = _in_order(lines, len(images), hypothesis_file)
+        _require_same_split(hypothesis_file, images)
     elif names_its_images(hypothesis_file):
         hypotheses, images = _by_name(hypothesis_file, images)
     else:
@@ -57,7 +59,7 @@ def _references(files: Sequence[Path]) -> list[CaptionedImage]:
 def _by_name(path: Path, images: list[CaptionedImage]) -> tuple[list[str], list[CaptionedImage]]:
     index, chosen = NameIndex.of(images), {}
     for hypothesis in read_captions(path):
-        if (number := index.find(hypothesis.name, hypothesis.id)) is None:
+        if (number := index.find(hypothesis.name)) is None:
             raise UserError(f"{path} has the image {hypothesis.name}, and the references do not")
         if number in chosen or len(hypothesis.captions) != 1:
             raise UserError(f"{path} must have one caption for {hypothesis.name}")
@@ -76,6 +78,17 @@ def _generated(path: Path) -> list[str]:
     if missing := set(range(len(best))) - set(best):
         raise UserError(f"{path} is cut short: it has no line D-{min(missing)}")
     return words_of_file([best[number] for number in range(len(best))])
+
+
+def _require_same_split(path: Path, images: Sequence[CaptionedImage]) -> None:
+    """Validation and test are often of one size, but `fairseq-generate` prints a reference too."""
+    agreeing = []
+    for found in filter(None, map(TARGET.fullmatch, file_lines(path))):
+        pattern = re.escape(caption_words(found[2])).replace("<unk>", r"\S+")
+        captions = images[int(found[1]) % len(images)].captions
+        agreeing.append(any(re.fullmatch(pattern, caption) for caption in captions))
+    if 2 * sum(agreeing) < len(agreeing):
+        raise UserError(f"the T- lines of {path} are not these references: is it of another split?")
 
 
 def _lines(path: Path) -> list[str]:

@@ -93,15 +93,27 @@ def _in_store(images: Sequence[CaptionedImage], store: FeatureStore) -> list[Cap
     missing = []
     for image in images:
         # Only imported features go by id: a photo 7.jpg need not be the image with the id 7.
-        ids = () if store.settings.backbone else (image.id,)
-        if (number := index.find(image.name, *ids)) is None:
+        keys = (image.name,) if store.settings.backbone else (image.name, image.id)
+        numbers = [number for number in map(index.find, keys) if number is not None]
+        if len(set(numbers)) > 1:
+            raise UserError(
+                f"{image.name} has the id {image.id}, so its features could be "
+                f"{' or '.join(names[n] for n in numbers)}. Make ids and names agree."
+            )
+        if not numbers:
             missing.append(image)
             continue
+        number = numbers[0]
         same = found.setdefault(number, CaptionedImage(image.id, names[number], [], image.split))
-        if same.split != image.split:
+        same.split = same.split or image.split
+        if image.split not in (None, same.split):
             raise UserError(f"{image.name} is in both {same.split} and {image.split}")
         same.captions += image.captions
     _report(missing, f"have no image in {store.path}, and are left out")
+    if len({str(image.id) for image in found.values()}) < len(found):
+        logger.info("some images share an id, so all go by their names")
+        for image in found.values():
+            image.id = image.name
     return list(found.values())
 
 

@@ -11,7 +11,7 @@ import regex
 
 from fairseq_s2sdm.data.text import normalize
 
-LETTERS = r"[\p{L}\p{M}\p{N}\u200c\u200d]+"
+LETTERS = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\u200c\u200d]*"
 CLITIC = r"(?:n't|'(?:s|re|ve|ll|d|m))\b"
 BRACKETS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
 TOKEN = regex.compile(

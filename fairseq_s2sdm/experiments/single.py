@@ -91,7 +91,7 @@ def _account(run: Run, data: Data) -> str:
     measure = measure_for(data)
     for record in history["valid"]:
         if record["updates"] == summary["chosen_update"] and measure.key in record:
-            chosen += f", with a greedy validation {measure.name} of {record[measure.key]:.2f}"
+            chosen += f", with a validation {measure.name} of {record[measure.key]:.2f}"
     lines = [f"{chosen}."]
     if chosen_before_matching(run.flags, history, summary["chosen_update"]):
         lines.append(

@@ -8,6 +8,7 @@ from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.images.store import DTYPE
 
 ARRAY_SUFFIXES = (".npz", ".npy")
+FEWEST_CHANNELS = 64  # no grid has this many rows
 MOST_NUMBERS = 2**25  # a 14×14 grid of width 2,048 has 401,408
 
 
@@ -26,11 +27,11 @@ def read_regions(path: Path, width: int | None = None) -> np.ndarray:
         )
     while array.ndim > 3 and len(array) == 1:
         array = array[0]
-    if array.ndim > 3 or (array.ndim == 3 and array.shape[0] > array.shape[1] == array.shape[2]):
+    if array.ndim > 3 or (array.ndim == 3 and len(array) >= max(FEWEST_CHANNELS, *array.shape)):
         raise UserError(f"{path} has shape {array.shape}: save one image, with the channels last")
     if width not in (None, array.shape[-1]):
         raise UserError(f"{path} has features of width {array.shape[-1]}, and not {width}")
-    return checked(array.reshape(-1, array.shape[-1]), path)
+    return checked(np.array(array).reshape(-1, array.shape[-1]), path)
 
 
 def checked(regions: np.ndarray, path: Path) -> np.ndarray:

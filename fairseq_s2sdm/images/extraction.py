@@ -71,7 +71,7 @@ def store_features(
     if not done:
         raise UserError(f"none of the {len(files):,} files in {folder} could be read")
     skipped = f"; {len(files) - done:,} could not be read, as named above" * (done < len(files))
-    logger.info(f"{out} holds {done:,} images of {folder}{skipped}")
+    logger.info(f"{out} holds {done:,} images of {folder}, at width {settings.width:,}{skipped}")
 
 
 def regions_of(

@@ -23,6 +23,8 @@ def open_photo(path: Path) -> Image.Image:
     try:
         with Image.open(path, formats=FORMATS) as opened:
             photo = ImageOps.exif_transpose(opened)
+        if photo.mode == "F" or (photo.mode == "I" and opened.format == "TIFF"):
+            raise ValueError("it has 32 bits a pixel, which do not say what is white")
         if photo.mode.startswith("I"):  # Pillow clips 16-bit grey at 255
             photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
         white = Image.new("RGBA", photo.size, "white")

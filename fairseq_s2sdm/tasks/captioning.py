@@ -39,6 +39,13 @@ class CaptioningConfig(FairseqDataclass):
     )
 
 
+def require_image_model(arch: str) -> None:
+    """A model of another plugin is trusted."""
+    model = ARCH_MODEL_REGISTRY.get(arch, Att2inModel)
+    if model.__module__.split(".")[0] in ("fairseq", "fairseq_s2sdm") and model is not Att2inModel:
+        raise UserError(f"--arch {arch} does not read images. Use att2in or att2in2.")
+
+
 @register_task(TASK_NAME, dataclass=CaptioningConfig)
 class CaptioningTask(FairseqTask):
     source_dictionary = None
@@ -101,10 +108,7 @@ class CaptioningTask(FairseqTask):
         self.datasets[split] = CaptionDataset(self.folder, split)
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
-        arch = getattr(cfg, "arch", None) or getattr(cfg, "_name", None)
-        model = ARCH_MODEL_REGISTRY.get(arch, Att2inModel)
-        if model.__module__.startswith("fairseq") and model is not Att2inModel:
-            raise UserError(f"--arch {arch} does not read images. Use att2in or att2in2.")
+        require_image_model(getattr(cfg, "arch", None) or getattr(cfg, "_name", ""))
         return super().build_model(cfg, from_checkpoint)
 
     def build_generator(self, models: Any, args: Any, **kwargs: Any) -> Any:

@@ -40,12 +40,13 @@ def test_the_grid_is_the_backbones_map_pooled(tmp_path, backbone, capsys):
 
     write_photos(tmp_path / "photos", [{"filepath": "a", "filename": "Dog.PNG"}])
     (tmp_path / "photos/broken.jpg").write_bytes(b"<html>404</html>")
+    Image.new("F", (4, 4), 0.8).save(tmp_path / "photos/depth.tif")
     (tmp_path / "photos/._Dog.png").write_bytes(b"")
     flags = ["--backbone", backbone, "--image-size", 32, "--grid", 2]
     s2sdm("features", tmp_path / "photos", "--out", tmp_path / "store", *flags)
     log = capsys.readouterr().err
     assert "broken.jpg is not an image" in log
-    assert "; 1 could not be read" in log
+    assert "; 2 could not be read" in log
 
     photo = Image.open(tmp_path / "photos/a/Dog.PNG").resize((32, 32))
     pixels = (torch.tensor(np.array(photo)).permute(2, 0, 1) / 255 - 0.5) / 0.25
@@ -80,7 +81,7 @@ def test_grids_and_boxes_are_imported_and_bad_files_named(tmp_path, capsys):
     np.savez(arrays / "1.npz", feat=grid, boxes=np.zeros(4))
     np.save(arrays / "2.npy", boxes)
     np.save(arrays / "narrow.npy", np.ones((3, 5)))
-    np.save(arrays / "channels_first.npy", np.ones((64, 6, 6)))
+    np.save(arrays / "channels_first.npy", np.ones((64, 4, 6)))
     np.save(arrays / "nan.npy", boxes * np.nan)
     np.save(arrays / "pickled.npy", np.array([{}]), allow_pickle=True)
     s2sdm("features", arrays, "--out", tmp_path / "store")

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import openpyxl
 import pytest
 
@@ -115,3 +116,41 @@ def test_data_moves_with_its_store_and_says_so_without_it(data, tmp_path):
         CaptionFolder(moved).fingerprint()
     shutil.copytree(data.parent / "store", tmp_path / "store")
     assert CaptionFolder(moved).fingerprint() == CaptionFolder(data).fingerprint()
+
+
+def test_a_namesake_in_another_folder_is_another_image():
+    index = NameIndex([("photos/dogs/1.jpg", 0)])
+    assert [index.find(n) for n in ("dogs/1.jpg", "1.jpg", "cats/1.jpg")] == [0, 0, None]
+
+
+def test_a_table_may_have_ids_comments_splits_and_lists(tmp_path):
+    (table := tmp_path / "table.csv").write_text(
+        "image_id,comment,file_name,caption,Split\n0,blurry,5.jpg,\"['A dog', 'A pup']\",VAL\n"
+    )
+    (image,) = read_captions(table)
+    assert (image.name, image.captions, image.split) == ("5.jpg", ["a dog", "a pup"], "valid")
+
+
+def test_ids_never_merge_or_shift_images(tmp_path):
+    (arrays := tmp_path / "arrays").mkdir()
+    for name in ("a", "b", "c", "1", "2"):
+        np.save(arrays / name, np.ones(3))
+    s2sdm("features", arrays, "--out", tmp_path / "store")
+    for name in ("a", "b", "c", "1"):
+        image = {"id": 2 if name == "1" else 0, "file_name": f"{name}.jpg"}
+        caption = {"image_id": image["id"], "caption": name}
+        (tmp_path / f"{name}.json").write_text(
+            json.dumps({"images": [image], "annotations": [caption]})
+        )
+    flags = [
+        "--features",
+        tmp_path / "store",
+        "--valid",
+        tmp_path / "c.json",
+        "--out",
+        tmp_path / "out",
+    ]
+    with pytest.raises(SystemExit, match=r"could be 1.npy or 2.npy"):
+        s2sdm("prepare", *flags, "--train", tmp_path / "1.json")
+    s2sdm("prepare", *flags, "--train", tmp_path / "a.json", tmp_path / "b.json")
+    assert CaptionFolder(tmp_path / "out").all_references("train") == [["a"], ["b"]]

@@ -82,7 +82,8 @@ HYPOTHESES = {
     '{"image_id": "7", "caption": "A red dog runs fast"}]',
     "lines.txt": "A red dog runs fast\r\nA blue car.\r\n\r\n",
     "table.txt": "photos/car.jpg\tA blue car.\nphotos/dog.jpg\tA red dog runs fast\n",
-    "generate.txt": "H-1\t-1\tx\nD-1\t-1\ta blue car\nD-1\t-2\tno\nD-0\t-1\ta red dog runs fast\n",
+    "swapped.txt": "A blue car. 👩‍🔬\tcar.jpg\nA red dog runs fast\tdog.jpg\n",
+    "generate.txt": "T-1\ta <<unk>> bus\nD-1\t-1\ta blue car\nD-1\t-2\tno\nD-0\t-1\ta red dog runs fast\n",
 }
 
 
@@ -118,6 +119,7 @@ def test_each_form_of_hypotheses_scores_alike(tmp_path, references, capsys, name
         ("one line\n", "has 1 captions, and the references 2"),
         ("cow.jpg\tA cow\n", "has the image cow.jpg, and the references do not"),
         ("dog.jpg\tA dog\ndog.jpg\tA cat\n", "must have one caption for dog.jpg"),
+        ("T-0\ta cow\nD-0\t-1\ta\nD-1\t-1\tb\n", "is it of another split"),
         ("D-1\t-1\ta car\n", "no line D-0"),
     ],
 )

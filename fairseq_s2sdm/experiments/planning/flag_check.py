@@ -14,7 +14,7 @@ from fairseq_s2sdm.criterions.base import TrainingCriterion
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags, as_words
-from fairseq_s2sdm.tasks.captioning import CaptioningConfig, CaptioningTask
+from fairseq_s2sdm.tasks.captioning import CaptioningConfig, CaptioningTask, require_image_model
 
 
 def check_with_fairseq(flags: Flags, data: Data, owner: str) -> argparse.Namespace:
@@ -31,6 +31,8 @@ def check_with_fairseq(flags: Flags, data: Data, owner: str) -> argparse.Namespa
     except (NameError, SyntaxError) as error:  # fairseq reads some values as Python
         value = error.text if isinstance(error, SyntaxError) else error.name
         fail(f"{value!r} is not a number, True, False or a list")
+    if isinstance(data, CaptionFolder):
+        require_image_model(parsed.arch)
     if issubclass(CRITERION_REGISTRY[parsed.criterion], TrainingCriterion):
         # Our criteria check their settings as they are built.
         _task_for(data).build_criterion(parsed)
