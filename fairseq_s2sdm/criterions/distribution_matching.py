@@ -19,6 +19,7 @@ from fairseq_s2sdm.criterions.matching_config import (
 from fairseq_s2sdm.criterions.matching_setup import build_matching
 from fairseq_s2sdm.swaps.swapper import PhraseSwapper
 from fairseq_s2sdm.training.batch import Batch
+from fairseq_s2sdm.training.consensus import ConsensusSampler
 from fairseq_s2sdm.training.corpus import count_tokens, first_shard, swapper_for, updates_per_epoch
 from fairseq_s2sdm.training.distributed import private_randomness, rank, unwrapped
 from fairseq_s2sdm.training.matching_log import figures_of, log_averages
@@ -46,6 +47,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
         self.epoch_length, self.fine_tuning, self.announced = 1, False, False
         self.held_batches: list[Batch] = []
         self.swapper: PhraseSwapper | None = None
+        self.consensus: ConsensusSampler | None = None
 
     def begin_training(self, model: Any) -> None:
         counts: Any = (None, None)
@@ -56,6 +58,9 @@ class DistributionMatchingCriterion(TrainingCriterion):
             if setting(self.cfg, "dm_swap_rate"):
                 swapper = swapper_for(self.task, dataset, counts, self.ignore_prefix_size)
                 self.swapper = swapper and swapper.to(device)
+            if weight := setting(self.cfg, "dm_consensus"):
+                reward = self.task.reward(self.cfg.train_subset)
+                self.consensus = ConsensusSampler(reward, weight, self.task.target_dictionary)
         limits = utils.resolve_max_positions(self.task.max_positions(), model.max_positions())
         self.matching.source.place(device, counts[0], limits[0])
         self.matching.target.place(device, counts[1], limits[1])
@@ -101,8 +106,10 @@ class DistributionMatchingCriterion(TrainingCriterion):
                     side.pretrain(getattr(batch, name))
 
     def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
-        unswapped_target = batch.target
         with self.randomness(batch.target.device):
+            if self.consensus is not None:
+                batch = replace(batch, target=self.consensus.sample(batch.all_references))
+            unswapped_target = batch.target
             batch = self.swapped(batch)
             draws = self.matching.draw(batch)
         joint = self.cfg.dm_schedule == "joint"

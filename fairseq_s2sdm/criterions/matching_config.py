@@ -19,6 +19,7 @@ DEPENDENT_DEFAULTS = {
     "dm_source_edit_rate": (0.02, 0.1, 0.05),  # beside swaps, larger edit rates underfit
     "dm_target_edit_rate": (0.02, 0.1, 0.1),
     "dm_swap_rate": (0.3, 0.0, 0.0),
+    "dm_consensus": (0.0, 6.0, 0.0),
     "dm_agreement": (0.5, 0.5, 0.0),
 }
 
@@ -54,6 +55,9 @@ class DistributionMatchingConfig(TrainingCriterionConfig):
     )
     dm_swap_rate: Optional[float] = dependent_flag(
         "dm_swap_rate", "phrases that are replaced on both sides at once, for each target word"
+    )
+    dm_consensus: Optional[float] = dependent_flag(
+        "dm_consensus", "how strongly an image's most typical captions are preferred as its target"
     )
     dm_agreement: Optional[float] = dependent_flag(
         "dm_agreement", "the weight of the divergence between the predictions from a pair's sources"
@@ -122,6 +126,8 @@ def check_config(cfg: DistributionMatchingConfig, has_features: bool) -> None:
             refuse(name, f"choose from {', '.join(sorted(allowed))}")
     if has_features and cfg.dm_swap_rate:
         refuse("dm_swap_rate", "an image has no phrases to swap")
+    if not has_features and cfg.dm_consensus:
+        refuse("dm_consensus", "it chooses among an image's captions")
 
     ranges = {
         "dm_source_samples": (1, MOST_SAMPLES),
@@ -129,6 +135,7 @@ def check_config(cfg: DistributionMatchingConfig, has_features: bool) -> None:
         "dm_source_edit_rate": (0, 1),
         "dm_target_edit_rate": (0, 1),
         "dm_swap_rate": (0, 1),
+        "dm_consensus": (0, math.inf),
         "dm_agreement": (0, math.inf),
         "dm_augmenter_warmup": (0, math.inf),
         "dm_source_regulariser_weight": (0, math.inf),

@@ -46,7 +46,7 @@ class FinalCider:
     cider: CiderD
 
     def __call__(self, hypotheses: Tensor, references: Tensor) -> Tensor:
-        last = hypotheses.ne(self.cider.pad).sum(dim=2) - 1
+        last = (hypotheses.ne(self.cider.pad).sum(dim=2) - 1).clamp_min(0)
         return F.one_hot(last, hypotheses.size(2)) * self.cider(hypotheses, references).unsqueeze(2)
 
 

@@ -83,7 +83,8 @@ HYPOTHESES = {
     "lines.txt": "A red dog runs fast\r\nA blue car.\r\n\r\n",
     "table.txt": "photos/car.jpg\tA blue car.\nphotos/dog.jpg\tA red dog runs fast\n",
     "swapped.txt": "A blue car. 👩‍🔬\tcar.jpg\nA red dog runs fast\tdog.jpg\n",
-    "generate.txt": "T-1\ta <<unk>> bus\nD-1\t-1\ta blue car\nD-1\t-2\tno\nD-0\t-1\ta red dog runs fast\n",
+    "generate.txt": "T-1\ta <<unk>> bus\nD-1\t-1\ta blue car\n"
+    "D-1\t-2\tno\nD-0\t-1\ta red dog runs fast\n",
 }
 
 
