@@ -21,7 +21,7 @@ row() {  # NAME FOLDER METHOD
 import json, sys
 scores = json.load(sys.stdin)
 cells = ("" if scores[key] is None else f"{scores[key]:.2f}" for key in ("cider", "bleu4", "meteor"))
-print("", sys.argv[1], *cells, "", sep=" | ")
+print(f"| {sys.argv[1]}", *cells, sep=" | ", end=" |\n")
 ' "$1"
 }
 
