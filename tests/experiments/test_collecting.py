@@ -10,6 +10,8 @@ from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.experiments.comparison import collect
 from fairseq_s2sdm.experiments.planning.methods import METHODS, Method
 from fairseq_s2sdm.experiments.planning.plan import plan_comparison
+from fairseq_s2sdm.experiments.running.history import History
+from fairseq_s2sdm.experiments.scoring.cautions import chosen_before_matching
 
 
 def finish(run, right_lines, warm_up=0):
@@ -57,6 +59,21 @@ def test_a_checkpoint_from_the_warm_up_is_pointed_out(prepared, tmp_path, warm_u
     for run in plan.runs:
         finish(run, {"test": 50}, warm_up)
     assert ("before matching began" in " ".join(collect(plan)["cautions"])) == cautioned
+
+
+@pytest.mark.parametrize(("warm_up", "cautioned"), [(9, False), (10, True)])
+def test_a_warm_up_that_ends_between_two_records_is_seen(tmp_path, warm_up, cautioned):
+    history = History(tmp_path / "history.json", resumed_at=0)
+    events = {
+        0: f"| the augmenters warm up for {warm_up} updates",
+        8: '| INFO | train_inner | {"num_updates": "8"}',
+        10: '| INFO | valid | {"valid_num_updates": "10"}',
+        warm_up + 0.5: f"| matching begins after {warm_up} updates",
+        16: '| INFO | train_inner | {"num_updates": "16", "ess": "1.2"}',
+    }
+    for time in sorted(events):
+        history.observe(events[time])
+    assert chosen_before_matching(METHODS["dm"].flags, history.records, 10) == cautioned
 
 
 @pytest.mark.parametrize(("last", "cautioned"), [(19, False), (4, True)])

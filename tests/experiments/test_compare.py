@@ -78,6 +78,7 @@ def test_it_resumes_past_a_truncated_checkpoint(compared, runs, seen):
     assert (folder / "train.log").read_text().count("loading pretrained model") == 1
     history = json.loads((folder / "history.json").read_text())
     assert [record["updates"] for record in history["valid"]] == [10, 20, 30, 40]
+    assert [record["updates"] for record in history["valid"] if "warm_up" in record] == [10]
     assert [record["updates"] for record in history["train"]] == list(range(1, UPDATES + 1))
 
 

@@ -35,6 +35,7 @@ class History:
         self.seconds = max((record["seconds"] for record in kept), default=0.0)
         self.updates = resumed_at
         self._running_since: float | None = None
+        self._warming_up = False
 
     @property
     def latest_score(self) -> str:
@@ -53,6 +54,10 @@ class History:
             self._running_since = None
         elif "| Start iterating over samples" in line:
             self._running_since = now
+        elif "| the augmenters warm up for" in line:
+            self._warming_up = True
+        elif "| matching begins after" in line:
+            self._warming_up = False
         elif match := RECORD.search(line):
             self._running_since = now
             self._add("valid" if match[1] == "valid" else "train", json.loads(match[2]))
@@ -64,5 +69,7 @@ class History:
         for key in KEYS:
             if (value := values.get(key)) is not None and math.isfinite(float(value)):
                 record[key] = float(value)
+        if stream == "valid" and self._warming_up:
+            record["warm_up"] = True
         self.records[stream].append(record)
         write_json(self.path, self.records)

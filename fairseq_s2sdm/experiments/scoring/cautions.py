@@ -58,7 +58,9 @@ def cautions(plan: Plan, methods: Sequence[ScoredMethod], measure: Measure) -> I
 def chosen_before_matching(flags: Flags, history: dict[str, list[Record]], update: int) -> bool:
     if flags["--criterion"] != "distribution_matching":
         return False
-    # A record covers the updates since the one before it.
+    if any(record["updates"] == update and "warm_up" in record for record in history["valid"]):
+        return True
+    # Older histories have no such mark. A record covers the updates since the one before it.
     warm_up = [record["updates"] for record in history["train"] if "ess" not in record]
     never_matched = len(warm_up) == len(history["train"])
     return bool(warm_up) and (never_matched or update <= max(warm_up))
