@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ COLOURS = ("#555555", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#5
 MARKERS = "os^Dv"
 CHARACTERS_PER_INCH = 14
 LEGEND_MARK = 7  # the width in characters of a line's sample
+LABEL_LINE = 0.05  # as a share of the points' range
 STYLE = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -75,10 +77,22 @@ def scatter(points: Sequence[Sequence[float]], labels: Sequence[str], *axis_labe
         axes.set(xlabel=axis_labels[0], ylabel=axis_labels[1])
         xs, ys = zip(*points, strict=True)
         axes.scatter(xs, ys, s=16, color=colour(1))
-        for x, y, label in zip(xs, ys, labels, strict=True):
+        leader = {"arrowstyle": "-", "color": "#bbbbbb", "linewidth": 0.6}
+        for x, y, height, label in zip(xs, ys, _label_heights(ys), labels, strict=True):
             side = "left" if x < (min(xs) + max(xs)) / 2 else "right"
-            axes.annotate(label, (x, y), (0, 5), textcoords="offset points", ha=side)
+            leader |= {"relpos": (side == "right", 0)}
+            axes.annotate(label, (x, y), (x, height), ha=side, arrowprops=dict(leader))
+            axes.update_datalim([(x, height)])
         return _as_uri(figure)
+
+
+def _label_heights(ys: Sequence[float]) -> list[float]:
+    """Each label sits above its point, and a line above the label below it."""
+    line = (max(ys) - min(ys)) * min(LABEL_LINE, 1 / len(ys))
+    heights, below = list(ys), -math.inf
+    for index in sorted(range(len(ys)), key=ys.__getitem__):
+        heights[index] = below = max(ys[index] + line / 2, below + line)
+    return heights
 
 
 def _as_uri(figure: Figure) -> str:

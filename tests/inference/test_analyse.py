@@ -1,5 +1,6 @@
 import base64
 import re
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,6 +16,7 @@ from fairseq_s2sdm.cli.main import main
 from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.data.text import write_lines
 from fairseq_s2sdm.inference.ensemble import Ensemble
+from fairseq_s2sdm.pages.charts import scatter
 from tests import toy
 from tests.inference import stock_models
 from tests.inference.stock_models import REFERENCES, SOURCES
@@ -82,3 +84,11 @@ def test_sentences_stay_text_in_the_page_and_its_plot(checkpoint, tmp_path):
     assert len(by_group) == 2
     labels = list(ElementTree.fromstring(base64.b64decode(plot)).itertext())
     assert {f"2. {sentences[1]}", f"3. {sentences[2]}"} <= set(labels)
+
+
+def test_the_labels_of_close_points_do_not_overlap():
+    points, labels = [(0, -10), (9, 0), (9, 0.1), (9, 0), (0, 10)], list("abcde")
+    svg = ElementTree.fromstring(base64.b64decode(scatter(points, labels, "x", "y").split(",")[1]))
+    heights = sorted(float(text.get("y")) for text in svg.iter() if text.text in labels)
+    assert len(heights) == len(labels)
+    assert min(upper - lower for lower, upper in pairwise(heights)) > 9  # the font's size
