@@ -9,10 +9,12 @@ import logging
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
-from fairseq import options, tasks
+from fairseq import options, tasks, utils
 from fairseq.data import Dictionary, LanguagePairDataset
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
@@ -67,14 +69,35 @@ def random_corpus(words: Dictionary, size: int, args: argparse.Namespace) -> Lan
     )
 
 
-def seconds(trainer: Trainer, batch: dict) -> float:
+def seconds(trainer: Trainer, work: Callable[[], object]) -> float:
     # A CPU run has one thread, whose own clock other programs hardly disturb.
     clock = time.perf_counter if trainer.cuda else time.process_time
     start = clock()
-    trainer.train_step([batch])
+    work()
     if trainer.cuda:
         torch.cuda.synchronize()
     return clock() - start
+
+
+def one_round(trainers: dict[str, Trainer], batch: dict) -> dict[str, float]:
+    """Each setting's update, and MLE's passes, forward and back, with no optimiser."""
+    times = {name: seconds(t, partial(t.train_step, [batch])) for name, t in trainers.items()}
+    stock = trainers["mle"]
+    sample = utils.move_to_cuda(batch) if stock.cuda else batch
+    source = sample["net_input"]["src_tokens"], sample["net_input"]["src_lengths"]
+    passes = {
+        "encoder": lambda: stock.model.encoder(*source)["encoder_out"][0].mean().backward(),
+        "both": lambda: stock.criterion(stock.model, sample)[0].backward(),
+    }
+    return times | {name: seconds(stock, work) for name, work in passes.items()}
+
+
+def bare_seconds(trainer: Trainer, times: dict[str, float]) -> float:
+    """An update with N stock encoder passes and N × M decoder passes, and nothing added."""
+    matching = trainer.get_criterion().matching
+    sources, targets = matching.source.samples, matching.target.samples
+    decoder = times["both"] - times["encoder"]
+    return times["mle"] + (sources - 1) * times["encoder"] + (sources * targets - 1) * decoder
 
 
 def peak_bytes(trainer: Trainer, batch: dict) -> int:
@@ -127,13 +150,16 @@ def main() -> None:
         trainer.task.datasets["train"] = corpus
     rows = torch.arange(used).view(-1, args.sentences).tolist()
     batches = [corpus.collater([corpus[row] for row in own]) for own in rows]
-    rounds = [{n: seconds(t, batch) for n, t in trainers.items()} for batch in batches][1:]
+    rounds = [one_round(trainers, batch) for batch in batches][1:]
     memory = {name: peak_bytes(trainer, batches[0]) for name, trainer in trainers.items()}
 
-    print("| Setting | Time | Memory |\n|---|---|---|")
-    for name in names:
+    print("| Setting | Time | Memory | Time over its bare passes |\n|---|---|---|---|")
+    for name, trainer in trainers.items():
         time_ratio = statistics.median(each[name] / each["mle"] for each in rounds)
-        print(f"| {name} | {time_ratio:.2f} | {memory[name] / memory['mle']:.2f} |")
+        over = ""
+        if SETTINGS[name].startswith(DM):
+            over = f"{statistics.median(t[name] / bare_seconds(trainer, t) for t in rounds):.2f}"
+        print(f"| {name} | {time_ratio:.2f} | {memory[name] / memory['mle']:.2f} | {over} |")
     base = statistics.median(each["mle"] for each in rounds)
     print(f"\nmle: {base:.3f} s and {memory['mle'] / 2**20:,.0f} MiB an update")
 
