@@ -22,6 +22,7 @@ from fairseq_s2sdm.inference.augmented_corpus import LINES_AT_ONCE, write_augmen
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.paraphrase_formats import as_diff, as_jsonl, as_tsv
 from fairseq_s2sdm.inference.paraphraser import SIDES, Paraphraser, check_count
+from fairseq_s2sdm.inference.text_swapper import TextSwapper
 
 RECORDS = {"tsv": as_tsv, "jsonl": as_jsonl}
 
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=("diff", *RECORDS), help="default: diff on a terminal, else tsv")
     add("--corpus", type=Path, metavar="P", help="augment two files such as P.de and P.en")
     add("--out", type=Path, metavar="DIR", help="the folder for the augmented corpus")
+    add("--swap-rate", type=float, default=0.0, metavar="R", help="for --corpus; training uses 0.3")
     add("--seed", type=int, default=1, metavar="N", help="default: 1")
     add("--data", type=Path, metavar="DIR", help="the data folder, if it has moved since training")
     add_text_arguments(parser, references=False)
@@ -43,6 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     log_to_standard_error()
     check_count(args.n)
+    if not 0 <= args.swap_rate <= 1:
+        raise UserError(f"--swap-rate {args.swap_rate} is outside 0 to 1")
+    if args.swap_rate and (args.side or not args.corpus):
+        raise UserError("--swap-rate edits both sides of a pair: it needs --corpus, and no --side")
     if args.corpus or args.out:
         _augment_corpus(args)
     else:
@@ -60,7 +66,8 @@ def _augment_corpus(args: argparse.Namespace) -> None:
     given = pairs_of(read_prefix(args.corpus, *languages))
     if not (pairs := [pair for pair in given if all(pair)]):
         raise UserError(f"--corpus {args.corpus} holds no sentence pairs")
-    write_augmented_corpus(pairs, languages, paraphrasers, args.n, args.out)
+    swapper = TextSwapper(checkpoint, pairs, args.swap_rate, args.seed) if args.swap_rate else None
+    write_augmented_corpus(pairs, languages, paraphrasers, args.n, args.out, swapper)
     if len(pairs) < len(given):
         print(f"pairs with an empty side, left out: {len(given) - len(pairs):,}", file=sys.stderr)
     print(f"wrote {len(pairs) * (args.n + 1):,} pairs to {args.out}", file=sys.stderr)

@@ -1,41 +1,48 @@
 """A parallel corpus with paraphrased pairs added, as raw text for any toolkit."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from tqdm import tqdm
 
 from fairseq_s2sdm.data.atomic import atomic_folder
-from fairseq_s2sdm.data.text import write_lines
+from fairseq_s2sdm.data.text import Pair
 from fairseq_s2sdm.inference.paraphraser import SIDES, Paraphraser
+from fairseq_s2sdm.inference.text_swapper import TextSwapper
 
 LINES_AT_ONCE = 1000
 
 
 def write_augmented_corpus(
-    pairs: Sequence[tuple[str, str]],
+    pairs: Sequence[Pair],
     languages: Sequence[str],
     paraphrasers: Mapping[str, Paraphraser],
     n: int,
     out: Path,
+    swapper: TextSwapper | None = None,
 ) -> None:
     """Writes `out`/train.LANGUAGE, whole or not at all: each pair, and then `n` variants of it.
 
-    A side that has no paraphraser is repeated as it is.
+    A side that has no paraphraser gets no edits but the swaps.
     """
-    with atomic_folder(out) as folder:
-        for index, (side, language) in enumerate(zip(SIDES, languages, strict=True)):
-            lines = _with_variants([pair[index] for pair in pairs], paraphrasers.get(side), n)
-            shown = tqdm(lines, language, len(pairs) * (n + 1), unit=" lines", disable=None)
-            write_lines(folder / f"train.{language}", shown)
+    with atomic_folder(out) as folder, ExitStack() as stack:
+        paths = (folder / f"train.{language}" for language in languages)
+        files = [stack.enter_context(p.open("w", encoding="utf-8", newline="\n")) for p in paths]
+        progress = stack.enter_context(tqdm(total=len(pairs), unit=" pairs", disable=None))
+        for start in range(0, len(pairs), LINES_AT_ONCE):
+            block = pairs[start : start + LINES_AT_ONCE]
+            inputs, samples = (swapper.variants(block, n), 1) if swapper else (block, n)
+            for index, (side, file) in enumerate(zip(SIDES, files, strict=True)):
+                variants = _edited([p[index] for p in inputs], paraphrasers.get(side), samples)
+                for row, pair in enumerate(block):
+                    lines = pair[index], *variants[row * n : (row + 1) * n]
+                    file.writelines(f"{line}\n" for line in lines)
+            progress.update(len(block))
 
 
-def _with_variants(lines: list[str], paraphraser: Paraphraser | None, n: int) -> Iterator[str]:
+def _edited(lines: list[str], paraphraser: Paraphraser | None, n: int) -> list[str]:
+    """`n` in a row for each line."""
     if paraphraser is None:
-        yield from (line for line in lines for _ in range(n + 1))
-        return
-    for start in range(0, len(lines), LINES_AT_ONCE):
-        block = lines[start : start + LINES_AT_ONCE]
-        for line, paraphrases in zip(block, paraphraser.paraphrase(block, n), strict=True):
-            yield line
-            yield from (each.text for each in paraphrases)
+        return [line for line in lines for _ in range(n)]
+    return [each.text for samples in paraphraser.paraphrase(lines, n) for each in samples]

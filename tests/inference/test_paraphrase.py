@@ -170,6 +170,31 @@ def test_an_augmented_corpus_stays_aligned(learnt, flags, tmp_path):
         main(["paraphrase", str(learnt), *paths])
 
 
+def test_swaps_in_a_corpus_make_new_pairs_that_still_translate_each_other(tmp_path):
+    def translated(source):
+        return source.replace("de", "en") + " en12"
+
+    rng = random.Random(1)
+    sources = [" ".join(f"de{n}" for n in rng.sample(range(12), 5)) for _ in range(1100)]
+    data = toy.write_folder(tmp_path / "data", [(line, translated(line)) for line in sources])
+    checkpoint = train(data, f"{toy.augmenters('none', 'none')} {BRIEFLY}", tmp_path)
+    sources[:2] = "de1 de2 kiel de3 de4", " ".join(["de1", "de2"] * 150)  # unknown, and too long
+    for language, lines in (("de", sources), ("en", map(translated, sources))):
+        (tmp_path / f"in.{language}").write_text("\n".join(lines))
+
+    flags = f"--corpus {tmp_path / 'in'} --out {tmp_path / 'out'} -n 2 --swap-rate 0.5"
+    main(["paraphrase", str(checkpoint), *flags.split()])
+    german, english = (
+        (tmp_path / "out" / f"train.{language}").read_text().splitlines()
+        for language in ("de", "en")
+    )
+    assert list(map(translated, german)) == english
+    assert german[::3] == sources
+    assert [line.split()[2] for line in german[:3]] == ["kiel"] * 3
+    assert german[3:6] == [sources[1]] * 3
+    assert len(set(german) - set(sources)) > len(sources)
+
+
 def test_a_plain_sentencepiece_folder_needs_its_model_named(paraphrase, tmp_path):
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(GERMAN + ENGLISH), model_prefix=tmp_path / "sp", vocab_size=80
@@ -194,7 +219,14 @@ def test_a_checkpoint_without_augmenters_gets_one_line(uniform, paraphrase, tmp_
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [("", "--side source"), ("--side source -n 101", "1 to 100"), ("--out x", "go together")],
+    [
+        ("", "--side source"),
+        ("--side source -n 101", "1 to 100"),
+        ("--out x", "go together"),
+        ("--corpus x --out y --swap-rate nan", "0 to 1"),
+        ("--side source --swap-rate 0.3", "needs --corpus"),
+        ("--corpus x --out y --side source --swap-rate 0.3", "no --side"),
+    ],
 )
 def test_flags_that_cannot_work_are_refused_before_anything_loads(flags, message):
     with pytest.raises(SystemExit, match=message):

@@ -14,8 +14,8 @@ from fairseq_s2sdm.experiments.runs import Run
 from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.paraphraser import SIDES, Paraphraser
+from fairseq_s2sdm.inference.text_swapper import relearn_swapper
 from fairseq_s2sdm.inference.word_diff import Span, word_diff
-from fairseq_s2sdm.swaps.learning import learn_swapper
 from fairseq_s2sdm.swaps.swapper import TokenPair
 from fairseq_s2sdm.training.distributed import private_randomness
 
@@ -66,19 +66,11 @@ def _examples(run: Run, data: DataFolder, rows: list[TokenPair]) -> Examples:
 
 
 def _swapped(checkpoint: Checkpoint, rows: list[TokenPair]) -> list[TokenPair]:
-    """A checkpoint holds no swapper, so it is learnt again, as on resuming."""
     flags, data = checkpoint.state["cfg"].criterion, checkpoint.data
     if not (rate := setting(flags, "dm_swap_rate")):
         return rows
     sources, targets = data.source_ids("train"), data.target_ids("train")
-    counts = [checkpoint.state["criterion"][side]["weights"]["token_counts"] for side in SIDES]
-    swapper = learn_swapper(
-        lambda row: (sources[row], targets[row]),
-        len(sources),
-        (data.source_dictionary, data.target_dictionary),
-        (counts[0], counts[1]),
-        flags.ignore_prefix_size,
-    )
+    swapper = relearn_swapper(checkpoint, lambda row: (sources[row], targets[row]), len(sources))
     if swapper is None:
         return rows
     with private_randomness(torch.device("cpu"), "report"):

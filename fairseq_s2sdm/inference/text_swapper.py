@@ -1,0 +1,90 @@
+"""Swaps phrases in pairs of raw text, as training does in batches."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from fairseq.data.data_utils import batch_by_size
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from fairseq_s2sdm.data.text import Pair
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.inference.checkpoints import Checkpoint
+from fairseq_s2sdm.inference.paraphraser import SIDES
+from fairseq_s2sdm.swaps.learning import learn_swapper
+from fairseq_s2sdm.swaps.swapper import LONGEST_SENTENCE, PhraseSwapper, TokenPair
+from fairseq_s2sdm.training.distributed import private_randomness
+
+SUBWORDS_PER_BATCH = 4000
+
+
+def relearn_swapper(
+    checkpoint: Checkpoint, pair_at: Callable[[int], TokenPair], size: int
+) -> PhraseSwapper | None:
+    """A checkpoint holds no swapper, but it holds which tokens may change."""
+    state, data = checkpoint.state, checkpoint.data
+    source, target = (state["criterion"][side]["weights"]["token_counts"] for side in SIDES)
+    dictionaries = data.source_dictionary, data.target_dictionary
+    prefix = state["cfg"].criterion.ignore_prefix_size
+    return learn_swapper(pair_at, size, dictionaries, (source, target), prefix)
+
+
+class TextSwapper:
+    """Learns its lexicon and its donors from `corpus`. The checkpoint must have augmenters."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, corpus: Sequence[Pair], rate: float, seed: int
+    ) -> None:
+        data = checkpoint.data
+        self._pipelines = data.source_pipeline, data.target_pipeline
+        self._dictionaries = data.source_dictionary, data.target_dictionary
+        self._rate, self._seed, self._calls = rate, seed, 0
+        swapper = relearn_swapper(
+            checkpoint, lambda row: self._ids(self._subwords(corpus[row])), len(corpus)
+        )
+        if swapper is None:
+            raise UserError(f"nothing to swap: every pair is over {LONGEST_SENTENCE} subwords")
+        self._swapper = swapper
+
+    def variants(self, pairs: Sequence[Pair], n: int) -> list[Pair]:
+        """`n` in a row for each pair. One that is too long to align is repeated."""
+        subwords = [own for pair in pairs for own in [self._subwords(pair)] * n]
+        ids = list(map(self._ids, subwords))
+        lengths = np.array([max(map(len, pair)) for pair in ids], dtype=np.int64)
+        order = lengths.argsort(kind="stable")
+        batches = batch_by_size(
+            order[lengths[order] <= LONGEST_SENTENCE],
+            lengths.__getitem__,
+            max_tokens=SUBWORDS_PER_BATCH,
+        )
+        variants = [pair for pair in pairs for _ in range(n)]
+        self._calls += 1
+        with private_randomness(torch.device("cpu"), self._seed, "swaps", self._calls):
+            for rows in batches:
+                source, target = (
+                    pad_sequence([ids[row][side] for row in rows], True, dictionary.pad())
+                    for side, dictionary in enumerate(self._dictionaries)
+                )
+                swapped = self._swapper.swap(source, target, self._rate)
+                for row, *sides in zip(rows, *swapped, strict=True):
+                    first, second = (self._text(s, sides[s], subwords[row][s]) for s in (0, 1))
+                    variants[row] = first, second
+        return variants
+
+    def _subwords(self, pair: Pair) -> list[list[str]]:
+        return [own.encode(line).split() for own, line in zip(self._pipelines, pair, strict=True)]
+
+    def _ids(self, subwords: list[list[str]]) -> TokenPair:
+        source, target = (
+            torch.tensor([*map(dictionary.index, own), dictionary.eos()])
+            for dictionary, own in zip(self._dictionaries, subwords, strict=True)
+        )
+        return source, target
+
+    def _text(self, side: int, tokens: Tensor, original: list[str]) -> str:
+        """A swap neither moves nor writes an unknown token, so each keeps its own text."""
+        dictionary = self._dictionaries[side]
+        places = zip(tokens.tolist(), original, strict=False)  # up to the end of the sentence
+        spelt = (own if token == dictionary.unk() else dictionary[token] for token, own in places)
+        return self._pipelines[side].decode(" ".join(spelt))
