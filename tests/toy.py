@@ -26,6 +26,7 @@ ARCHITECTURES = {
     "attention_gru": f"{TINY} --encoder-hidden-size 16 --decoder-hidden-size 16",
     "sutskever_lstm": f"{TINY} --hidden-size 16 --layers 2",
 }
+WEIGHT_GAINS = {"lstm": 11, "sutskever_lstm": 16, "attention_gru": 2, "fconv": 1.3}
 CAPTIONER = (
     "--task s2sdm_captioning --decoder-embed-dim 16 --decoder-hidden-size 24 --attention-size 8"
 )
@@ -35,6 +36,13 @@ DM = "--criterion distribution_matching --dm-augmenter-width 8"
 
 def augmenters(source, target=None):
     return f"{DM} --dm-source-augmenter {source} --dm-target-augmenter {target or source}"
+
+
+def heed_input(model, arch):
+    """Some tiny models start all but deaf, so that a loss on the wrong input would look right."""
+    for parameter in model.parameters():
+        parameter.detach().mul_(WEIGHT_GAINS.get(arch, 1))
+    return model
 
 
 def dictionary_of(words):

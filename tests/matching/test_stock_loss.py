@@ -14,6 +14,7 @@ def assert_stock(data, flags, arch="transformer", ours=toy.augmenters("none")): 
     results = []
     for criterion in (toy.MLE, ours):
         trainer, batches = toy.start_training(data, f"{criterion} {SMOOTHED} {flags}", arch)
+        toy.heed_input(trainer.get_model(), arch)
         padded = max(batches, key=lambda batch: batch["target"].eq(1).sum())
         results.append(toy.loss_and_gradients(trainer, padded))
     assert results[0]["gradients"]
@@ -77,5 +78,6 @@ def test_slicing_the_grid_changes_nothing(data, arch):
     for slices in (1, 3):
         own = f"{flags} {NO_DROPOUT.get(arch, '')} --dm-grid-slices {slices}"
         trainer, batches = toy.start_training(data, own, arch)
+        toy.heed_input(trainer.get_model(), arch)
         results.append(toy.loss_and_gradients(trainer, batches[0]))
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)

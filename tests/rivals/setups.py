@@ -6,6 +6,7 @@ from fairseq.data import Dictionary, LanguagePairDataset
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
 import fairseq_s2sdm  # noqa: F401
+from tests.toy import heed_input
 
 WIDTHS = "--encoder-embed-dim 8 --decoder-embed-dim 8"
 BLOCKS = (
@@ -39,7 +40,7 @@ def build(flags, arch="transformer", words=20):
     dictionary = dictionary_of(words)
     task = TranslationTask(TranslationConfig.from_namespace(args), dictionary, dictionary)
     torch.manual_seed(0)
-    return task.build_model(args).train(), task.build_criterion(args)
+    return heed_input(task.build_model(args), arch).train(), task.build_criterion(args)
 
 
 def collate(criterion, pairs):

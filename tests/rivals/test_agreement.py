@@ -15,6 +15,9 @@ from tests.rivals.setups import (
     random_batch,
 )
 
+# Far above assert_same_loss's tolerance, so that a missing or misweighted term fails.
+CLEAR_DISAGREEMENT = 0.1
+
 
 @pytest.fixture(autouse=True)
 def several_chunks(monkeypatch):
@@ -37,7 +40,7 @@ def test_rdrop_is_its_definition(arch):
     both, target = log_probs_of(model, doubled), sample["target"]
     first, second = both[0::2], both[1::2]
     disagreement = (kl(first, second, target) + kl(second, first, target)) / 2
-    assert disagreement > 0
+    assert disagreement > CLEAR_DISAGREEMENT
     fit = cross_entropy(first, target, 0.1) + cross_entropy(second, target, 0.1)
     nll = (cross_entropy(first, target) + cross_entropy(second, target)) / 2
     torch.testing.assert_close(log["nll_loss"], nll)
@@ -56,7 +59,7 @@ def test_simcut_is_its_definition(arch, monkeypatch):
         holed = table.weight * (torch.arange(len(table.weight)) % 3 != 0).unsqueeze(1)
         table.forward = lambda tokens, holed=holed: F.embedding(tokens, holed, padding_idx=1)
     disagreement = kl(clean, log_probs_of(model, sample["net_input"]), target)
-    assert disagreement > 0
+    assert disagreement > CLEAR_DISAGREEMENT
     assert_same_loss(loss, cross_entropy(clean, target, 0.1) + 3 * disagreement, model)
 
 
