@@ -69,7 +69,8 @@ class PolicyGradientCriterion(RivalCriterion):
         weights = torch.where(steps < given.unsqueeze(1), 1.0, self.mle_share)
 
         def loss_of(chunk: Chunk) -> Tensor:
-            losses = self.token_losses(chunk.log_probs.squeeze(1), chunk, figures)
+            reading = chunk.read()
+            losses = self.token_losses(reading.scores, reading.sums, chunk, figures)
             return (weights[chunk.rows][chunk.scored] * losses).sum()
 
         # With no weight on it, the pass only serves the log.

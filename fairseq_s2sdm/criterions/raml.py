@@ -55,7 +55,8 @@ class RAMLCriterion(RivalCriterion):
         figures["target_editable"] = count * self.payoff.substitutes.editable(batch.target).sum()
 
         def loss_of(chunk: Chunk) -> Tensor:
-            losses = self.token_losses(chunk.log_probs.squeeze(1), chunk, figures, 1 / count)
+            reading = chunk.read()
+            losses = self.token_losses(reading.scores, reading.sums, chunk, figures, 1 / count)
             return losses.sum() / count
 
         grid = decode_grid(model, batch, batch.source.unsqueeze(1), targets)

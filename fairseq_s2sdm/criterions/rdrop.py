@@ -12,7 +12,7 @@ from torch import Tensor
 from fairseq_s2sdm.criterions.base import Log, TrainingCriterionConfig
 from fairseq_s2sdm.criterions.matching_config import flag
 from fairseq_s2sdm.criterions.rival import RivalCriterion
-from fairseq_s2sdm.objective.agreement import mutual_divergence, ramp
+from fairseq_s2sdm.objective.agreement import ramp
 from fairseq_s2sdm.training.batch import Batch
 from fairseq_s2sdm.training.grid import decode_grid
 from fairseq_s2sdm.training.kernel import Chunk, chunked_loss
@@ -45,11 +45,10 @@ class RDropCriterion(RivalCriterion):
         figures = self.new_figures()
 
         def loss_of(chunk: Chunk) -> Tensor:
-            views = chunk.log_probs.unbind(1)
-            disagreement = mutual_divergence(chunk.log_probs)
-            figures["divergence"] += disagreement.detach() / math.log(2)
-            first, second = (self.token_losses(view, chunk, figures, 0.5) for view in views)
-            return (first + second).sum() + alpha * disagreement
+            reading = chunk.read(compare=True)
+            figures["divergence"] += reading.divergence.detach() / math.log(2)
+            losses = self.token_losses(reading.scores, reading.sums, chunk, figures, 0.5)
+            return losses.sum() + alpha * reading.divergence
 
         loss = chunked_loss(grid, loss_of)
         if not self.dropout_checked and figures["divergence"] < ROUNDING * grid.scored.sum():

@@ -36,18 +36,18 @@ class RivalCriterion(TrainingCriterion):
         return defaultdict(int)
 
     def token_losses(
-        self, log_probs: Tensor, chunk: Chunk, figures: Log, share: float = 1.0
+        self, scores: Tensor, sums: Tensor, chunk: Chunk, figures: Log, share: float = 1.0
     ) -> Tensor:
-        """Label-smoothed cross-entropy of one view, (positions, vocabulary), as (positions,).
+        """Label-smoothed cross-entropy, as (positions,), summed over the chunk's first views.
 
-        The view counts for `share` of the batch's `nll_loss`.
+        scores, sums: as in a `Reading`. Each view counts for `share` of the batch's `nll_loss`.
         """
-        nll = -log_probs.gather(1, chunk.labels.unsqueeze(1)).squeeze(1)
-        figures["nll_loss"] += share * nll.detach().sum()
+        figures["nll_loss"] -= share * scores.detach().sum()
         if self.report_accuracy:
-            figures["n_correct"] += log_probs.argmax(dim=1).eq(chunk.labels).sum()
-            figures["total"] += len(chunk.labels)
-        return label_smoothed(nll, -log_probs.sum(dim=1), self.eps, log_probs.size(1))
+            best = chunk.logits[:, : scores.size(1)].argmax(dim=2)
+            figures["n_correct"] += best.eq(chunk.labels.unsqueeze(1)).sum()
+            figures["total"] += best.numel()
+        return label_smoothed(-scores, -sums, self.eps, chunk.logits.size(2)).sum(dim=1)
 
     @classmethod
     def reduce_metrics(cls, logging_outputs: list[Log]) -> None:

@@ -63,6 +63,7 @@ class SimCutCriterion(RivalCriterion):
             clean, cut = chunk.log_probs.unbind(1)
             disagreement = divergence(clean, cut)
             figures["divergence"] += disagreement.detach() / math.log(2)
-            return self.token_losses(clean, chunk, figures).sum() + alpha * disagreement
+            scores, sums = clean.gather(1, chunk.labels.unsqueeze(1)), clean.sum(1, keepdim=True)
+            return self.token_losses(scores, sums, chunk, figures).sum() + alpha * disagreement
 
         return chunked_loss(grid, loss_of), figures

@@ -6,11 +6,13 @@ next are made and nothing is computed twice.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from fairseq_s2sdm.objective.reading import Reading, read_logits
 from fairseq_s2sdm.training.grid import Grid
 
 # On a CPU a chunk should stay in the cache; a GPU wants few, large kernels.
@@ -25,15 +27,17 @@ class Chunk:
     first_position: int  # among the scored positions of the whole grid
     scored: Tensor  # (rows, time)
     labels: Tensor  # (positions,)
-    log_probs: Tensor  # (positions, views, vocabulary), in fp32
+    logits: Tensor  # (positions, views, vocabulary)
 
-    def read(self, whole: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """The labels' log-probabilities and the sums over the vocabulary, as (positions, views).
+    @cached_property
+    def log_probs(self) -> Tensor:
+        """In fp32. A loss that needs no more than `read` gives is faster through that."""
+        return self.logits.log_softmax(dim=-1, dtype=torch.float32)
 
-        The third result is all of `log_probs` at the positions where the mask `whole` is true.
-        """
+    def read(self, whole: Tensor | None = None, *, compare: bool = False) -> Reading:
+        """`whole` is a mask of the positions at which every token's score is wanted."""
         places = self.labels[:0] if whole is None else whole.nonzero().squeeze(1)
-        return ReadOut.apply(self.log_probs, self.labels, places)
+        return read_logits(self.logits, self.labels, places, compare=compare)
 
     def by_sentence(self, values: Tensor) -> Tensor:
         """From (positions, ...) to (rows, time, ...), with zeros where nothing is scored."""
@@ -44,7 +48,7 @@ class Chunk:
 def chunked_loss(grid: Grid, loss_of: Callable[[Chunk], Tensor]) -> Tensor:
     """The sum of `loss_of` over the grid's chunks, in order, ready for one ordinary backward.
 
-    `loss_of` runs outside autocast, and only `log_probs` carries its gradient to the model.
+    `loss_of` runs outside autocast, and only `logits` carry its gradient to the model.
     """
     features, training = grid.features, torch.is_grad_enabled()
     budget = CHUNK_LOGITS.get(features.device.type, CHUNK_LOGITS["cuda"])
@@ -60,9 +64,8 @@ def chunked_loss(grid: Grid, loss_of: Callable[[Chunk], Tensor]) -> Tensor:
         packed = features[rows].detach()[scored].requires_grad_(training)
         logits = grid.project(packed)
         with torch.autocast(features.device.type, enabled=False):
-            log_probs = logits.log_softmax(dim=-1, dtype=torch.float32)
-            del logits
-            loss = loss_of(Chunk(rows, position, scored, grid.targets[rows][scored], log_probs))
+            loss = loss_of(Chunk(rows, position, scored, grid.targets[rows][scored], logits))
+        del logits
         position += len(packed)
         total += loss.detach()
         if training:
@@ -80,25 +83,6 @@ def chunked_loss(grid: Grid, loss_of: Callable[[Chunk], Tensor]) -> Tensor:
     return KnownGradients.apply(
         total, grid.loss_scale, [feature_gradient, *gradients.values()], features, *gradients
     )
-
-
-class ReadOut(torch.autograd.Function):
-    """Three reads of the log-probabilities. Autograd would fill a whole gradient for each."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, log_probs: Tensor, labels: Tensor, places: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        labels = labels.view(-1, 1, 1).expand(-1, log_probs.size(1), 1)
-        ctx.save_for_backward(labels, places)
-        return log_probs.gather(2, labels).squeeze(2), log_probs.sum(dim=2), log_probs[places]
-
-    @staticmethod
-    def backward(ctx: Any, scores: Tensor, sums: Tensor, rows: Tensor) -> tuple[Tensor | None, ...]:
-        labels, places = ctx.saved_tensors
-        gradient = sums.unsqueeze(2).expand(-1, -1, rows.size(2)).clone()
-        gradient.scatter_add_(2, labels, scores.unsqueeze(2))
-        return gradient.index_add_(0, places, rows), None, None
 
 
 class KnownGradients(torch.autograd.Function):

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from fairseq_s2sdm.objective import estimator
-from fairseq_s2sdm.objective.agreement import mutual_divergence
 from fairseq_s2sdm.objective.smoothing import label_smoothed
 from fairseq_s2sdm.objective.soft_labels import Predictions, SoftLabels, prefix_log_weights
 from fairseq_s2sdm.training.batch import Batch
@@ -62,27 +61,24 @@ class Matching:
 
         def loss_of(chunk: Chunk) -> Tensor:
             labels = soft_labels and soft_labels.part(chunk.first_position, len(chunk.labels))
-            sampled, sums, at_edits = chunk.read(labels.edited if labels else None)
-            token_scores = chunk.by_sentence(sampled)  # (rows, time, sources)
+            reading = chunk.read(labels.edited if labels else None, compare=agreement > 0)
+            token_scores = chunk.by_sentence(reading.scores)  # (rows, time, sources)
             row_scores = token_scores.sum(dim=1)
             scores.append(row_scores.detach())
             if self.counts_correct:
-                correct.add_(chunk.log_probs[:, 0].argmax(dim=-1).eq(chunk.labels).sum())
+                correct.add_(chunk.logits[:, 0].argmax(dim=-1).eq(chunk.labels).sum())
             if labels:
                 log_weights = prefix_log_weights(token_scores)[chunk.scored]
-                predicted = labels.predictions(sampled, at_edits, log_weights)
+                predicted = labels.predictions(reading.scores, reading.whole, log_weights)
                 predictions.append(predicted.detach())
                 nll = labels.cross_entropy(predicted)
             else:
                 nll = estimator.model_surrogate(row_scores.unsqueeze(1))
-            flat_scores = chunk.by_sentence(sums).sum(dim=1)
+            flat_scores = chunk.by_sentence(reading.sums).sum(dim=1)
             summed_nll = -(estimator.importance_weights(row_scores) * flat_scores).sum()
             loss = label_smoothed(nll, summed_nll, self.label_smoothing, grid.vocabulary)
-            if agreement and self.source.samples > 1:
-                divergence = mutual_divergence(chunk.log_probs)
-                disagreement.add_(divergence.detach() / self.target.samples)
-                loss = loss + agreement * divergence
-            return loss / self.target.samples
+            disagreement.add_(reading.divergence.detach() / self.target.samples)
+            return (loss + agreement * reading.divergence) / self.target.samples
 
         loss = chunked_loss(grid, loss_of)
         pair_scores = torch.cat(scores).unflatten(0, (-1, self.target.samples))
