@@ -55,13 +55,14 @@ def build_trainer(folder: Path, flags: str) -> Trainer:
 
 
 def random_corpus(words: Dictionary, size: int, args: argparse.Namespace) -> LanguagePairDataset:
-    """The two sides start alike, and words follow Zipf's law, so there are phrases to swap."""
+    """The sides start alike, in words of two spellings, so there are phrases and synonyms."""
     longest = max(args.source_length, args.target_length)
-    text = torch.multinomial(1 / torch.arange(1, args.words - 3), size * longest, True) + 4
+    text = torch.multinomial(1 / torch.arange(1, args.words // 2 - 1), size * longest, True)
 
     def sentences(limit: int) -> tuple[list[torch.Tensor], list[int]]:
         lengths = torch.randint(limit * 4 // 5, limit + 1, (size,)).tolist()
-        rows = (row[:length] for row, length in zip(text.view(size, -1), lengths, strict=True))
+        spelt = (4 + 2 * text + torch.randint_like(text, 2)).view(size, -1)
+        rows = (row[:length] for row, length in zip(spelt, lengths, strict=True))
         return [row.index_fill(0, torch.tensor(-1), words.eos()) for row in rows], lengths
 
     return LanguagePairDataset(

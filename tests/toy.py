@@ -74,6 +74,16 @@ def word_for_word(count, source="de", target="en", words=12, seed=1):
     ]
 
 
+def with_two_spellings(count):
+    """As `word_for_word`, but each word is in capitals half of the time."""
+    rng = random.Random(2)
+
+    def spelt(line):
+        return " ".join(rng.choice([word, word.upper()]) for word in line.split())
+
+    return [(spelt(source), spelt(target)) for source, target in word_for_word(count)]
+
+
 def command_line(data, flags, arch="transformer"):
     shape = ARCHITECTURES.get(arch.removesuffix("_small"), LAYERS)
     if arch.startswith("att2in"):

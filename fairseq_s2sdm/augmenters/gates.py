@@ -6,13 +6,22 @@ import torch
 from torch import Tensor
 
 PREFERENCE_LIMIT = 3.0  # in log-odds, so that no position is always or never edited
+LAST_RESORT = 10.0  # how far the log-odds of such a position lie below the others
 BISECTIONS = 12
 RATE_MARGIN = 1e-5  # keeps the log-odds of a rate finite
 
 
-def edit_logits(preferences: Tensor, editable: Tensor, rate: float) -> Tensor:
-    """Log-odds of an edit, as (batch, time). Each row's editable positions average `rate`."""
+def edit_logits(
+    preferences: Tensor, editable: Tensor, rate: float, last_resort: Tensor | None = None
+) -> Tensor:
+    """Log-odds of an edit, as (batch, time). Each row's editable positions average `rate`.
+
+    Positions in the mask `last_resort` are all but spared while the others can meet the rate.
+    """
     logits = PREFERENCE_LIMIT * torch.tanh(preferences / PREFERENCE_LIMIT)
+    reach = PREFERENCE_LIMIT
+    if last_resort is not None:
+        logits, reach = logits + LAST_RESORT * (0.5 - last_resort.float()), reach + LAST_RESORT / 2
     rate = min(max(rate, RATE_MARGIN), 1 - RATE_MARGIN)
 
     def excess(offset: Tensor) -> Tensor:
@@ -21,7 +30,7 @@ def edit_logits(preferences: Tensor, editable: Tensor, rate: float) -> Tensor:
     with torch.no_grad():
         offset = logits.new_full((len(logits), 1), math.log(rate / (1 - rate)))
         for halvings in range(1, BISECTIONS + 1):
-            offset -= excess(offset).sign() * (PREFERENCE_LIMIT / 2**halvings)
+            offset -= excess(offset).sign() * (reach / 2**halvings)
         gates = (logits + offset).sigmoid()
         slope = (gates * (1 - gates) * editable).sum(dim=1, keepdim=True).clamp_min(1e-8)
     # A last Newton step polishes the offset, and has the gradient of the exact solution.

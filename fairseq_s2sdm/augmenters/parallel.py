@@ -1,5 +1,7 @@
 """Our augmenter: one pass gives every position an edit probability and its substitutes."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from fairseq.data import Dictionary
@@ -17,9 +19,11 @@ from fairseq_s2sdm.augmenters.base import (
 from fairseq_s2sdm.augmenters.gates import edit_logits
 from fairseq_s2sdm.augmenters.pieces import in_pieces
 from fairseq_s2sdm.augmenters.registry import register_augmenter
+from fairseq_s2sdm.augmenters.synonyms import Synonyms
 from fairseq_s2sdm.objective.soft_labels import SoftLabels
 
 WINDOW = 3  # tokens read on each side of a position
+USUAL_FIT = -2.0  # log-odds of a synonym against the word, about which the gates are most sensitive
 
 
 @register_augmenter("parallel")
@@ -41,6 +45,14 @@ class ParallelAugmenter(LearntAugmenter):
         # Pre-training leaves these two at zero, so matching starts from what it has learnt.
         nn.init.zeros_(self.own_token.weight)
         nn.init.zeros_(self.gate.weight)
+        self.synonyms: Synonyms | None = None
+
+    def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        self.synonyms = None
+        if "synonyms.tokens" in state_dict:
+            tables = (state_dict[f"synonyms.{name}"].clone() for name in ("tokens", "log_odds"))
+            self.synonyms = Synonyms(self.dictionary, *tables).to(self.token_counts.device)
+        return super().load_state_dict(state_dict, *args, **kwargs)
 
     def pretraining_loss(self, reference: Tensor) -> Tensor:
         def guess(states: Tensor, languages: Tensor, tokens: Tensor) -> Tensor:
@@ -85,8 +97,18 @@ class ParallelAugmenter(LearntAugmenter):
         context, own = self.context(reference), self.embed_tokens(reference)
         editable = self.editable(reference)
         preferences = self.gate(torch.cat([context * own, own], dim=-1)).squeeze(-1)
-        gate_logits = edit_logits(preferences, editable, self.settings.edit_rate)
-        inputs = [context + self.own_token(own), self.languages(reference), reference]
+        states, languages = context + self.own_token(own), self.languages(reference)
+        inputs, last_resort = [states, languages, reference], None
+        if self.synonyms is not None:
+            synonyms, log_odds = self.synonyms.of(reference)  # (batch, time, synonyms)
+            leads = self.embed_tokens(synonyms) - own.unsqueeze(2)
+            log_odds = log_odds + (leads @ states.unsqueeze(3)).squeeze(3)
+            usable = self.token_counts[languages.unsqueeze(2), synonyms] > 0
+            log_odds, last_resort = log_odds.masked_fill(~usable, NEVER), ~usable.any(dim=2)
+            fit = (log_odds.logsumexp(dim=2) - USUAL_FIT).masked_fill(last_resort, 0)
+            preferences = preferences + fit
+            inputs += [synonyms, log_odds, last_resort]
+        gate_logits = edit_logits(preferences, editable, self.settings.edit_rate, last_resort)
         return inputs, gate_logits.masked_fill(~editable, NEVER)
 
     def token_logits(self, states: Tensor, languages: Tensor) -> Tensor:
@@ -94,9 +116,17 @@ class ParallelAugmenter(LearntAugmenter):
         log_counts = self.counts_in(languages).log().clamp_min(NEVER)
         return torch.addmm(log_counts, states, self.embed_tokens.weight.t())
 
-    def substitute_logits(self, states: Tensor, languages: Tensor, originals: Tensor) -> Tensor:
-        """A substitute is never the original. As (positions, vocabulary)."""
-        return self.token_logits(states, languages).scatter_(1, originals.unsqueeze(1), NEVER)
+    def substitute_logits(
+        self, states: Tensor, languages: Tensor, originals: Tensor, *shortlist: Tensor
+    ) -> Tensor:
+        """A word's synonyms if it has any, or else any other token. As (positions, vocabulary)."""
+        if not shortlist:
+            return self.token_logits(states, languages).scatter_(1, originals.unsqueeze(1), NEVER)
+        synonyms, log_odds, free = shortlist
+        logits = states.new_full((len(states), len(self.dictionary)), NEVER)
+        logits.scatter_(1, synonyms, log_odds)
+        logits[free] = self.substitute_logits(states[free], languages[free], originals[free])
+        return logits
 
     def total_log_prob(
         self, inputs: list[Tensor], gate_logits: Tensor, tokens: Tensor, edited: Tensor

@@ -11,7 +11,7 @@ from fairseq_s2sdm.augmenters.features import FeatureAugmenter
 from fairseq_s2sdm.augmenters.registry import AUGMENTERS, build_augmenter
 from fairseq_s2sdm.errors import UserError
 
-VERSION_KEY, FORMAT_VERSION = "s2sdm_format_version", 1
+VERSION_KEY, FORMAT_VERSION = "s2sdm_format_version", 2
 
 
 def holds_augmenters(criterion_state: dict[str, Any] | None) -> bool:
@@ -49,8 +49,13 @@ def fits(saved: dict[str, Any], augmenter: Augmenter | FeatureAugmenter) -> bool
     return (
         (settings.kind, settings.width) == (augmenter.settings.kind, augmenter.settings.width)
         and saved["dictionary"] == identity_of_input(augmenter)
-        and saved["weights"].keys() == augmenter.state_dict().keys()
+        and without_synonyms(saved["weights"]) == without_synonyms(augmenter.state_dict())
     )
+
+
+def without_synonyms(weights: dict[str, Any]) -> set[str]:
+    """Their names. Training finds the synonyms again when it starts, and format 1 has none."""
+    return {name for name in weights if not name.startswith("synonyms.")}
 
 
 def restore_augmenter(

@@ -1,13 +1,20 @@
-"""Which tokens are text, as opposed to instructions to the model, and of which language."""
+"""Which tokens are text and not instructions to the model, and of which word and language."""
 
 import re
 
+import regex
 import torch
 from fairseq.data import Dictionary
 from torch import Tensor
 
+from fairseq_s2sdm.data.subwords import CONTINUED, WORD_START
+
 # <mask> and <2de>, __de__, [de_DE], >>de<<, and the filler that pads a dictionary's size.
 CONTROL_SYMBOL = re.compile(r"<\S+>|__\S+__|\[[a-z]{2,3}(_[A-Z]\w+)?\]|>>\S+<<|madeupword\d+")
+# sentencepiece marks spaces alone, but these pieces start a word without one.
+WORD_WITHOUT_SPACE = regex.compile(
+    r"[\p{P}\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+)
 
 
 def ordinary_tokens(dictionary: Dictionary) -> Tensor:
@@ -15,6 +22,17 @@ def ordinary_tokens(dictionary: Dictionary) -> Tensor:
     ordinary = torch.tensor([not CONTROL_SYMBOL.fullmatch(word) for word in dictionary.symbols])
     ordinary[: dictionary.nspecial] = False
     return ordinary
+
+
+def word_edges(dictionary: Dictionary) -> tuple[Tensor, Tensor]:
+    """Which tokens may start a word, and which may end one, as (vocabulary,)."""
+    symbols = dictionary.symbols
+    may_start = torch.ones(len(symbols), dtype=torch.bool)
+    if any(symbol.startswith(WORD_START) for symbol in symbols):
+        starts = (s.startswith(WORD_START) or WORD_WITHOUT_SPACE.match(s) for s in symbols)
+        may_start = torch.tensor(list(map(bool, starts))) | ~ordinary_tokens(dictionary)
+        may_start[dictionary.unk()] = False
+    return may_start, torch.tensor([not symbol.endswith(CONTINUED) for symbol in symbols])
 
 
 def likeliest_language(token_counts: Tensor, sentences: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from fairseq_s2sdm.criterions.matching_config import (
     check_config,
     setting,
 )
-from fairseq_s2sdm.criterions.matching_setup import build_matching
+from fairseq_s2sdm.criterions.matching_setup import build_matching, give_synonyms
 from fairseq_s2sdm.swaps.swapper import PhraseSwapper
 from fairseq_s2sdm.training.batch import Batch
 from fairseq_s2sdm.training.consensus import ConsensusSampler
@@ -44,6 +44,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
         # fairseq saves a criterion's state only if it has a parameter.
         self.anchor = nn.Parameter(torch.zeros(1))
         self.stages = Stages()
+        self.swap_rate, self.agreement = setting(cfg, "dm_swap_rate"), setting(cfg, "dm_agreement")
         self.epoch_length, self.fine_tuning, self.announced = 1, False, False
         self.held_batches: list[Batch] = []
         self.swapper: PhraseSwapper | None = None
@@ -55,9 +56,12 @@ class DistributionMatchingCriterion(TrainingCriterion):
         if (dataset := first_shard(self.task, self.cfg.train_subset)) is not None:
             counts = tuple(count_tokens(self.task, dataset, side) for side in ("source", "target"))
             self.epoch_length = updates_per_epoch(self.task, dataset, model, self.cfg)
-            if setting(self.cfg, "dm_swap_rate"):
+            swapper, synonyms = None, int(setting(self.cfg, "dm_synonyms"))
+            if self.swap_rate or synonyms:
                 swapper = swapper_for(self.task, dataset, counts, self.ignore_prefix_size)
-                self.swapper = swapper and swapper.to(device)
+            give_synonyms(self.matching, swapper, synonyms)
+            if swapper and self.swap_rate:
+                self.swapper = swapper.to(device)
             if weight := setting(self.cfg, "dm_consensus"):
                 reward = self.task.reward(self.cfg.train_subset)
                 self.consensus = ConsensusSampler(reward, weight, self.task.target_dictionary)
@@ -113,7 +117,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
             batch = self.swapped(batch)
             draws = self.matching.draw(batch)
         joint = self.cfg.dm_schedule == "joint"
-        weight = setting(self.cfg, "dm_agreement") * agreement_share(self.stages, self.epoch_length)
+        weight = self.agreement * agreement_share(self.stages, self.epoch_length)
         teach = self.teaches and joint
         outcome = self.matching.step(model, batch, draws, teach=teach, agreement=weight)
         if self.teaches and not joint and self.matching.learning_sides:
@@ -127,8 +131,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
     def swapped(self, batch: Batch) -> Batch:
         if self.swapper is None:
             return batch
-        rate = setting(self.cfg, "dm_swap_rate")
-        source, target = self.swapper.swap(batch.source, batch.target, rate)
+        source, target = self.swapper.swap(batch.source, batch.target, self.swap_rate)
         return replace(batch, source=source, target=target)
 
     def end_update(self, model: Any) -> None:

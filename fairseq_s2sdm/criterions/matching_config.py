@@ -12,12 +12,13 @@ from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.metrics import SIMILARITIES
 from fairseq_s2sdm.objective.estimator import CREDITS
 
-MOST_SAMPLES, WIDEST_AUGMENTER = 64, 4096
+MOST_SAMPLES, MOST_SYNONYMS, WIDEST_AUGMENTER = 64, 64, 4096
 # For the source and target augmenters below, and then for any others.
 TUNED_PAIRS = (("parallel", "parallel"), ("gaussian", "parallel"))
 DEPENDENT_DEFAULTS = {
-    "dm_source_edit_rate": (0.02, 0.1, 0.05),  # beside swaps, larger edit rates underfit
-    "dm_target_edit_rate": (0.02, 0.1, 0.1),
+    "dm_source_edit_rate": (0.05, 0.1, 0.05),  # beside swaps, larger edit rates underfit
+    "dm_target_edit_rate": (0.05, 0.1, 0.1),
+    "dm_synonyms": (6, 0, 0),
     "dm_swap_rate": (0.3, 0.0, 0.0),
     "dm_consensus": (0.0, 6.0, 0.0),
     "dm_agreement": (0.5, 0.5, 0.0),
@@ -61,6 +62,10 @@ class DistributionMatchingConfig(TrainingCriterionConfig):
     )
     dm_agreement: Optional[float] = dependent_flag(
         "dm_agreement", "the weight of the divergence between the predictions from a pair's sources"
+    )
+    dm_synonyms: Optional[int] = dependent_flag(
+        "dm_synonyms",
+        "the most synonyms that a parallel augmenter keeps for a word; at 0 it writes any token",
     )
     dm_augmenter_warmup: Optional[int] = flag(
         None,
@@ -126,6 +131,8 @@ def check_config(cfg: DistributionMatchingConfig, has_features: bool) -> None:
             refuse(name, f"choose from {', '.join(sorted(allowed))}")
     if has_features and cfg.dm_swap_rate:
         refuse("dm_swap_rate", "an image has no phrases to swap")
+    if has_features and cfg.dm_synonyms:
+        refuse("dm_synonyms", "they are found by aligning two texts")
     if not has_features and cfg.dm_consensus:
         refuse("dm_consensus", "it chooses among an image's captions")
 
@@ -134,6 +141,7 @@ def check_config(cfg: DistributionMatchingConfig, has_features: bool) -> None:
         "dm_target_samples": (1, MOST_SAMPLES),
         "dm_source_edit_rate": (0, 1),
         "dm_target_edit_rate": (0, 1),
+        "dm_synonyms": (0, MOST_SYNONYMS),
         "dm_swap_rate": (0, 1),
         "dm_consensus": (0, math.inf),
         "dm_agreement": (0, math.inf),

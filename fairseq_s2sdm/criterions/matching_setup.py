@@ -1,18 +1,24 @@
 """Builds the two sides from the flags."""
 
+import logging
 import math
 from typing import Any
 
 import torch
 
 from fairseq_s2sdm.augmenters.base import AugmenterSettings, LearntAugmenter
+from fairseq_s2sdm.augmenters.parallel import ParallelAugmenter
 from fairseq_s2sdm.augmenters.registry import FEATURE_AUGMENTERS, build_augmenter
 from fairseq_s2sdm.criterions.matching_config import DistributionMatchingConfig, setting
+from fairseq_s2sdm.swaps.pivots import learn_synonyms
+from fairseq_s2sdm.swaps.swapper import PhraseSwapper
 from fairseq_s2sdm.training.distributed import private_randomness
 from fairseq_s2sdm.training.feature_side import FixedFeatures, NoisyFeatures
 from fairseq_s2sdm.training.learning_side import LearningSide
 from fairseq_s2sdm.training.matching import Matching
 from fairseq_s2sdm.training.side import Side
+
+logger = logging.getLogger(__name__)
 
 # How far one edit lowers a sentence's fidelity times its length. For BLEU it spoils 1 to 4 n-grams.
 FIDELITY_PER_EDIT = {"bleu": 2.5, "edit": 1.0}
@@ -77,3 +83,17 @@ def build_side(side: str, cfg: DistributionMatchingConfig, task: Any) -> Side:
         multiplier=price / FIDELITY_PER_EDIT[cfg.dm_fidelity],
         keeps_prior=keeps_prior,
     )
+
+
+def give_synonyms(matching: Matching, swapper: PhraseSwapper | None, most: int) -> None:
+    """To each `parallel` augmenter, from the swapper's alignments, in place of any that it had."""
+    for index, name in enumerate(("source", "target")):
+        augmenter = getattr(getattr(matching, name), "augmenter", None)
+        if not isinstance(augmenter, ParallelAugmenter):
+            continue
+        augmenter.synonyms = None
+        if swapper and most:
+            found = learn_synonyms(swapper.translated[index], augmenter.dictionary, most)
+            words = int(found.tokens[:, 0].ne(augmenter.pad).sum()) if found else 0
+            logger.info(f"found synonyms for {words:,} {name} words")
+            augmenter.synonyms = found

@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_s2sdm.swaps.lexicon import Lexicon
 from fairseq_s2sdm.swaps.phrases import Phrases, find_phrases
+from fairseq_s2sdm.swaps.pivots import translated_tokens
 from fairseq_s2sdm.swaps.words import WordFinder, Words, joined_key
 
 LONGEST_SENTENCE = 256  # tokens; aligning costs the product of the two lengths
@@ -24,6 +25,7 @@ class PhraseSwapper:
     slots: Tensor  # (donors,), sorted
     donor_starts: Tensor  # (donors, 2), in `tokens`
     weights_before: Tensor  # (donors + 1,), the running sum of the donors' weights
+    translated: tuple[Tensor, Tensor]  # each side's `translated_tokens`
 
     def __init__(
         self, finders: tuple[WordFinder, WordFinder], pairs: Sequence[TokenPair], pad: int
@@ -33,9 +35,16 @@ class PhraseSwapper:
         words = [self.words(*batch) for batch in batches]
         self.lexicon = Lexicon([each[:2] for each in words])
 
-        slots, starts, spellings, offset = [], [], [], 0
+        slots, starts, spellings, translated, offset = [], [], [], [], 0
         for batch, (source, target, direction) in zip(batches, words, strict=True):
-            found = find_phrases(source, target, self.lexicon.align(source, target), direction)
+            links = self.lexicon.align(source, target)
+            found = find_phrases(source, target, links, direction)
+            translated.append(
+                (
+                    translated_tokens(batch[0], source, target, links),
+                    translated_tokens(batch[1], target, source, links.mT),
+                )
+            )
             widths = torch.tensor([side.size(1) for side in batch])
             offsets = torch.tensor([offset, offset + batch[0].numel()])
             starts.append(offsets + found.rows.unsqueeze(1) * widths + found.starts)
@@ -43,6 +52,8 @@ class PhraseSwapper:
             spellings.append(_spellings(batch, found))
             offset += sum(side.numel() for side in batch)
         self.tokens = torch.cat([side.flatten() for batch in batches for side in batch])
+        sources, targets = zip(*translated, strict=True)
+        self.translated = torch.cat(sources), torch.cat(targets)
         self._keep_donors(*map(torch.cat, (slots, starts, spellings)))
 
     def to(self, device: torch.device) -> "PhraseSwapper":

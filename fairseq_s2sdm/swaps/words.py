@@ -2,19 +2,13 @@
 
 from dataclasses import dataclass
 
-import regex
 import torch
 import torch.nn.functional as F
 from fairseq.data import Dictionary
 from torch import Tensor
 
-from fairseq_s2sdm.augmenters.vocabulary import likeliest_language, ordinary_tokens
-from fairseq_s2sdm.data.subwords import CONTINUED, WORD_START
+from fairseq_s2sdm.augmenters.vocabulary import likeliest_language, ordinary_tokens, word_edges
 
-# sentencepiece marks spaces alone, but these pieces start a word without one.
-WORD_WITHOUT_SPACE = regex.compile(
-    r"[\p{P}\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-)
 ODD_CONSTANT = -7046029254386353131  # 2⁶⁴ over the golden ratio
 
 
@@ -39,17 +33,10 @@ def joined_key(first: Tensor, second: Tensor | int) -> Tensor:
 
 class WordFinder:
     def __init__(self, dictionary: Dictionary, token_counts: Tensor, protected_prefix: int) -> None:
-        self.protected_prefix, symbols = protected_prefix, dictionary.symbols
-        ordinary = ordinary_tokens(dictionary)
-        may_start = torch.ones_like(ordinary)
-        if any(symbol.startswith(WORD_START) for symbol in symbols):
-            starts = (s.startswith(WORD_START) or WORD_WITHOUT_SPACE.match(s) for s in symbols)
-            may_start = torch.tensor(list(map(bool, starts))) | ~ordinary
-            may_start[dictionary.unk()] = False
+        self.protected_prefix = protected_prefix
         self.token_counts = token_counts  # (languages, vocabulary); the rest are (vocabulary,)
-        self.usable = ordinary & token_counts.any(dim=0)
-        self.may_start = may_start
-        self.may_end = torch.tensor([not symbol.endswith(CONTINUED) for symbol in symbols])
+        self.usable = ordinary_tokens(dictionary) & token_counts.any(dim=0)
+        self.may_start, self.may_end = word_edges(dictionary)
 
     def languages(self, tokens: Tensor) -> Tensor:
         return likeliest_language(self.token_counts, tokens)

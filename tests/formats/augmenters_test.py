@@ -1,4 +1,4 @@
-"""augmenters_v1.bin is the `criterion` entry of a toy run's checkpoint. Never write it again.
+"""Each augmenters_v*.bin is the `criterion` entry of a toy run's checkpoint. Never write one again.
 
 The rest of a checkpoint is fairseq's format. The log-probabilities are those of its own release.
 """
@@ -13,6 +13,8 @@ from fairseq_s2sdm.augmenters.storage import restore_augmenter
 from tests import toy
 
 STORED = Path(__file__).with_name("augmenters_v1.bin")
+WITH_SYNONYMS = STORED.with_name("augmenters_v2.bin")
+DEFAULTS = f"{toy.DM} --dm-augmenter-width 4 --dm-augmenter-warmup 3"
 FLAGS = f"{toy.augmenters('rnn', 'parallel')} --dm-augmenter-width 4 --dm-augmenter-warmup 3"
 
 
@@ -37,14 +39,37 @@ def test_version_1_gives_the_same_distribution(stored, training, side, log_prob)
 def test_version_1_is_restored_whole_and_goes_on_matching(stored, training):
     trainer, batches = training
     trainer.get_criterion().load_state_dict(stored)
-    expected = toy.learnt({"model": {}, "criterion": stored})["criterion"]
-    toy.assert_identical(toy.learnt_by(trainer)["criterion"], expected)
+    expected = toy.learnt({"model": {}, "criterion": stored | {"s2sdm_format_version": 2}})
+    toy.assert_identical(toy.learnt_by(trainer)["criterion"], expected["criterion"])
     assert "ess" in trainer.train_step(batches[:1])
 
 
+@pytest.fixture
+def two_spellings(tmp_path):
+    return toy.write_folder(tmp_path, toy.with_two_spellings(200))
+
+
+def test_version_2_gives_the_same_distribution_and_is_restored_whole(two_spellings):
+    stored = torch.load(WITH_SYNONYMS, weights_only=True)
+    trainer, _ = toy.start_training(two_spellings, DEFAULTS)
+    augmenter = restore_augmenter(stored, "target", trainer.task.target_dictionary)
+    found = augmenter.log_prob(torch.tensor([[4, 5, 6, 2]]), torch.tensor([[[4, 18, 6, 2]]]))
+    assert found.item() == pytest.approx(-2.72693, abs=1e-4)
+    trainer.get_criterion().load_state_dict(stored)
+    expected = toy.learnt({"model": {}, "criterion": stored})["criterion"]
+    toy.assert_identical(toy.learnt_by(trainer)["criterion"], expected)
+
+
+def test_a_run_without_synonyms_goes_on_with_them(two_spellings, tmp_path):
+    toy.train(two_spellings, f"{DEFAULTS} --dm-synonyms 0 --max-update 4", tmp_path / "run")
+    state = toy.train(two_spellings, f"{DEFAULTS} --max-update 5", tmp_path / "run")["criterion"]
+    assert state["updates"] == 5
+    assert "synonyms.tokens" in state["source"]["weights"].keys() & state["source"]["prior"].keys()
+
+
 def test_a_newer_version_is_refused_by_name(stored, training):
-    trainer, newer = training[0], {**stored, "s2sdm_format_version": 2}
-    message = "in format 2, and this release reads up to format 1"
+    trainer, newer = training[0], {**stored, "s2sdm_format_version": 3}
+    message = "in format 3, and this release reads up to format 2"
     with pytest.raises(SystemExit, match=message):
         trainer.get_criterion().load_state_dict(newer)
     with pytest.raises(UserError, match=message):

@@ -2,11 +2,11 @@
 
 import torch
 from fairseq import options
-from fairseq.data import Dictionary, LanguagePairDataset
+from fairseq.data import LanguagePairDataset
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
 import fairseq_s2sdm  # noqa: F401
-from tests.toy import heed_input
+from tests import toy
 
 WIDTHS = "--encoder-embed-dim 8 --decoder-embed-dim 8"
 BLOCKS = (
@@ -27,10 +27,7 @@ ARCHITECTURES = {
 
 
 def dictionary_of(words):
-    dictionary = Dictionary()
-    for word in range(words):
-        dictionary.add_symbol(f"w{word}")
-    return dictionary
+    return toy.dictionary_of(f"w{word}" for word in range(words))
 
 
 def build(flags, arch="transformer", words=20):
@@ -40,7 +37,7 @@ def build(flags, arch="transformer", words=20):
     dictionary = dictionary_of(words)
     task = TranslationTask(TranslationConfig.from_namespace(args), dictionary, dictionary)
     torch.manual_seed(0)
-    return heed_input(task.build_model(args), arch).train(), task.build_criterion(args)
+    return toy.heed_input(task.build_model(args), arch).train(), task.build_criterion(args)
 
 
 def collate(criterion, pairs):
