@@ -15,7 +15,7 @@ CLIP_NORM = 1.0
 class AugmenterOptimiser(torch.optim.Adam):
     def __init__(self, augmenter: nn.Module) -> None:
         self.weights = list(augmenter.parameters())
-        super().__init__(self.weights, betas=(0.9, 0.98), fused=True)
+        super().__init__(self.weights, betas=(0.9, 0.98))
 
     def update(self, lr: float, tokens: float) -> bool:
         """Steps on the gradient per token over all ranks, if it is finite. Returns whether."""
