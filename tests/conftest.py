@@ -1,3 +1,17 @@
+import copy
+from types import SimpleNamespace
+
 import torch
+from omegaconf import basecontainer
 
 torch.set_num_threads(1)  # as in the commands that the tests start, so that results agree exactly
+
+
+def copy_without_parent(node):
+    parent = node._get_parent()
+    return copy.deepcopy(node, {id(parent): parent})
+
+
+# To assign a node, omegaconf 2.0 copies its whole tree and then drops all but the node. That takes
+# a second of each set of flags that a test parses. Commands that the tests start are not patched.
+basecontainer.copy = SimpleNamespace(deepcopy=copy_without_parent)
