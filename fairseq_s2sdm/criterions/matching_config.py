@@ -16,8 +16,8 @@ MOST_SAMPLES, MOST_SYNONYMS, WIDEST_AUGMENTER = 64, 64, 4096
 # For the source and target augmenters below, and then for any others.
 TUNED_PAIRS = (("parallel", "parallel"), ("gaussian", "parallel"))
 DEPENDENT_DEFAULTS = {
-    "dm_source_edit_rate": (0.05, 0.1, 0.05),  # beside swaps, larger edit rates underfit
-    "dm_target_edit_rate": (0.05, 0.1, 0.1),
+    "dm_source_edit_rate": (0.02, 0.1, 0.05),  # beside swaps, larger edit rates underfit
+    "dm_target_edit_rate": (0.02, 0.1, 0.1),
     "dm_synonyms": (6, 0, 0),
     "dm_swap_rate": (0.3, 0.0, 0.0),
     "dm_consensus": (0.0, 6.0, 0.0),

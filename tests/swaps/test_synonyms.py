@@ -112,7 +112,7 @@ def test_default_paraphrases_of_a_checkpoint_keep_their_meaning(tmp_path, flags)
         ("target", batches[0]["target"]),
     ):
         words = getattr(trainer.task, f"{side}_dictionary")
-        drawn = restore_augmenter(state["criterion"], side, words).sample(reference, 500).tokens
+        drawn = restore_augmenter(state["criterion"], side, words).sample(reference, 1000).tokens
         edited = drawn.ne(reference.unsqueeze(1))
         edits = zip(reference.unsqueeze(1).expand_as(drawn)[edited], drawn[edited], strict=True)
         kept = [words[old].lower() == words[new].lower() for old, new in edits]

@@ -47,8 +47,8 @@ def test_most_updates_are_matching_at_the_default_rates(trained):
     matching = [record for record in logged(trained[1], "train_inner") if "ess" in record]
     assert len(matching) * 50 == UPDATES - WARMUP
     for record in matching:
-        assert float(record["source_edit_rate"]) == pytest.approx(0.05, rel=0.3)
-        assert float(record["target_edit_rate"]) == pytest.approx(0.05, rel=0.3)
+        assert float(record["source_edit_rate"]) == pytest.approx(0.02, rel=0.3)
+        assert float(record["target_edit_rate"]) == pytest.approx(0.02, rel=0.3)
         assert 0.1 < float(record["swapped"]) < 0.4
         assert 1 < float(record["ess"]) < 2
 
