@@ -51,7 +51,8 @@ def two_spellings(tmp_path):
 
 def test_version_2_gives_the_same_distribution_and_is_restored_whole(two_spellings):
     stored = torch.load(WITH_SYNONYMS, weights_only=True)
-    trainer, _ = toy.start_training(two_spellings, DEFAULTS)
+    rates = "--dm-source-edit-rate 0.05 --dm-target-edit-rate 0.05"
+    trainer, _ = toy.start_training(two_spellings, f"{DEFAULTS} {rates}")
     augmenter = restore_augmenter(stored, "target", trainer.task.target_dictionary)
     found = augmenter.log_prob(torch.tensor([[4, 5, 6, 2]]), torch.tensor([[[4, 18, 6, 2]]]))
     assert found.item() == pytest.approx(-2.72693, abs=1e-4)
