@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from fairseq_s2sdm.objective.reading import Reading, read_logits
+from fairseq_s2sdm.training.gradient_sums import GradientSums
 from fairseq_s2sdm.training.grid import Grid
 
 # On a CPU a chunk should stay in the cache; a GPU wants few, large kernels.
@@ -55,14 +56,15 @@ def chunked_loss(grid: Grid, loss_of: Callable[[Chunk], Tensor]) -> Tensor:
     step = max(1, budget // (features.size(1) * features.size(2) * grid.vocabulary))
     total = features.new_zeros((), dtype=torch.float32)
     feature_gradient = torch.zeros_like(features)
-    gradients: dict[Tensor, Tensor] = {}
+    gradients = GradientSums(grid.parameters if training else [])
     position = 0
 
     for first in range(0, len(features), step):
         rows = slice(first, first + step)
         scored = grid.scored[rows]
         packed = features[rows].detach()[scored].requires_grad_(training)
-        logits = grid.project(packed)
+        with gradients:
+            logits = grid.project(packed)
         with torch.autocast(features.device.type, enabled=False):
             loss = loss_of(Chunk(rows, position, scored, grid.targets[rows][scored], logits))
         del logits
@@ -74,15 +76,11 @@ def chunked_loss(grid: Grid, loss_of: Callable[[Chunk], Tensor]) -> Tensor:
             )
             feature_gradient[rows][scored] = of_packed
             for parameter, gradient in zip(grid.parameters, found, strict=True):
-                if gradient is not None and parameter in gradients:
-                    gradients[parameter] += gradient
-                elif gradient is not None:
-                    gradients[parameter] = gradient.to(torch.float32, copy=True)
+                gradients.add(parameter, gradient)
     if not training:
         return total
-    return KnownGradients.apply(
-        total, grid.loss_scale, [feature_gradient, *gradients.values()], features, *gradients
-    )
+    known = {features: feature_gradient, **gradients.sums}
+    return KnownGradients.apply(total, grid.loss_scale, list(known.values()), *known)
 
 
 class KnownGradients(torch.autograd.Function):
