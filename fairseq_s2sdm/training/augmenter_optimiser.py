@@ -15,7 +15,8 @@ CLIP_NORM = 1.0
 class AugmenterOptimiser(torch.optim.Adam):
     def __init__(self, augmenter: nn.Module) -> None:
         self.weights = list(augmenter.parameters())
-        super().__init__(self.weights, betas=(0.9, 0.98))
+        # Unfused, a step over a large vocabulary's embeddings costs as much as the model's own.
+        super().__init__(self.weights, betas=(0.9, 0.98), fused=torch.__version__ >= "2.4")
 
     def update(self, lr: float, tokens: float) -> bool:
         """Steps on the gradient per token over all ranks, if it is finite. Returns whether."""
