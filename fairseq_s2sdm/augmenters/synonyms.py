@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from fairseq.data import Dictionary
 from torch import Tensor, nn
 
-from fairseq_s2sdm.augmenters.vocabulary import word_edges
+from fairseq_s2sdm.augmenters.vocabulary import word_edges, word_starts
 
 
 class Synonyms(nn.Module):
@@ -24,7 +24,6 @@ class Synonyms(nn.Module):
 
     def of(self, sentences: Tensor) -> tuple[Tensor, Tensor]:
         """Both tables' rows for (batch, time). A piece of a longer word gets only padding."""
-        gaps = self.may_end[sentences[:, :-1]] & self.may_start[sentences[:, 1:]]
-        gaps = F.pad(gaps, (1, 1), value=True)
-        whole = (gaps[:, :-1] & gaps[:, 1:]).unsqueeze(-1)
+        starts = word_starts(sentences, self.may_start, self.may_end)
+        whole = (starts & F.pad(starts[:, 1:], (0, 1), value=True)).unsqueeze(-1)
         return torch.where(whole, self.tokens[sentences], self.pad), self.log_odds[sentences]

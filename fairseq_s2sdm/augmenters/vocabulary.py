@@ -4,6 +4,7 @@ import re
 
 import regex
 import torch
+import torch.nn.functional as F
 from fairseq.data import Dictionary
 from torch import Tensor
 
@@ -33,6 +34,11 @@ def word_edges(dictionary: Dictionary) -> tuple[Tensor, Tensor]:
         may_start = torch.tensor(list(map(bool, starts))) | ~ordinary_tokens(dictionary)
         may_start[dictionary.unk()] = False
     return may_start, torch.tensor([not symbol.endswith(CONTINUED) for symbol in symbols])
+
+
+def word_starts(sentences: Tensor, may_start: Tensor, may_end: Tensor) -> Tensor:
+    """Which positions of (batch, time) start a word, by the two results of `word_edges`."""
+    return F.pad(may_end[sentences[:, :-1]] & may_start[sentences[:, 1:]], (1, 0), value=True)
 
 
 def likeliest_language(token_counts: Tensor, sentences: Tensor) -> Tensor:

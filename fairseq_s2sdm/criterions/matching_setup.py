@@ -86,14 +86,15 @@ def build_side(side: str, cfg: DistributionMatchingConfig, task: Any) -> Side:
 
 
 def give_synonyms(matching: Matching, swapper: PhraseSwapper | None, most: int) -> None:
-    """To each `parallel` augmenter, from the swapper's alignments, in place of any that it had."""
+    """To each `parallel` augmenter and its prior, in place of any that they had."""
     for index, name in enumerate(("source", "target")):
-        augmenter = getattr(getattr(matching, name), "augmenter", None)
-        if not isinstance(augmenter, ParallelAugmenter):
+        side, found = getattr(matching, name), None
+        if not (isinstance(side, LearningSide) and isinstance(side.augmenter, ParallelAugmenter)):
             continue
-        augmenter.synonyms = None
         if swapper and most:
-            found = learn_synonyms(swapper.translated[index], augmenter.dictionary, most)
-            words = int(found.tokens[:, 0].ne(augmenter.pad).sum()) if found else 0
+            found = learn_synonyms(swapper.translated[index], side.augmenter.dictionary, most)
+            words = int(found.tokens[:, 0].ne(side.augmenter.pad).sum()) if found else 0
             logger.info(f"found synonyms for {words:,} {name} words")
-            augmenter.synonyms = found
+        for augmenter in (side.augmenter, side.prior):
+            if isinstance(augmenter, ParallelAugmenter):
+                augmenter.synonyms = found

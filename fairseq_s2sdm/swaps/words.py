@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from fairseq.data import Dictionary
 from torch import Tensor
 
-from fairseq_s2sdm.augmenters.vocabulary import likeliest_language, ordinary_tokens, word_edges
+from fairseq_s2sdm.augmenters.vocabulary import (
+    likeliest_language,
+    ordinary_tokens,
+    word_edges,
+    word_starts,
+)
 
 ODD_CONSTANT = -7046029254386353131  # 2⁶⁴ over the golden ratio
 
@@ -44,8 +48,7 @@ class WordFinder:
     def find(self, tokens: Tensor, direction: Tensor) -> Words:
         """tokens: (batch, time). Words of different directions, (batch,), get different keys."""
         positions = torch.arange(tokens.size(1), device=tokens.device).expand_as(tokens)
-        first = self.may_start[tokens[:, 1:]] & self.may_end[tokens[:, :-1]]
-        first = F.pad(first, (1, 0), value=True)
+        first = word_starts(tokens, self.may_start, self.may_end)
         word = first.cumsum(dim=1) - 1
 
         def summed(values: Tensor) -> Tensor:

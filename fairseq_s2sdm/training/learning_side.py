@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from fairseq_s2sdm.augmenters.base import LearntAugmenter
-from fairseq_s2sdm.augmenters.parallel import ParallelAugmenter
 from fairseq_s2sdm.training.augmenter_optimiser import AugmenterOptimiser
 from fairseq_s2sdm.training.distributed import sum_over_ranks
 from fairseq_s2sdm.training.health import HealthWatch
@@ -50,9 +49,6 @@ class LearningSide(Side):
         super().place(device, token_counts, max_length)
         self.optimiser.load_state_dict(self.optimiser.state_dict())  # moves it to the device
         if self.prior is not None:
-            if isinstance(self.prior, ParallelAugmenter):
-                assert isinstance(self.augmenter, ParallelAugmenter)
-                self.prior.synonyms = self.augmenter.synonyms
             self.prior.to(device).max_length = max_length
             self.prior.restrict_to(self.augmenter.token_counts)
 
