@@ -11,7 +11,8 @@ from fairseq_s2sdm.training.batch import Batch
 from tests import toy
 
 RATES = {"source": 0.15, "target": 0.25}
-WARMUP, MATCHING, UNSTEERED = 80, 120, 30
+WARMUP, MATCHING = 80, 120
+UNSTEERED = 75  # `rnn` then gains over five standard errors, so the test's two are no close call
 SNAPSHOTS = [f"matching {number}" for number in range(10)]  # out of step with the epochs
 PUSH = -8  # towards far too many edits
 
