@@ -23,7 +23,14 @@ from fairseq_s2sdm.training.consensus import ConsensusSampler
 from fairseq_s2sdm.training.corpus import count_tokens, first_shard, swapper_for, updates_per_epoch
 from fairseq_s2sdm.training.distributed import private_randomness, rank, unwrapped
 from fairseq_s2sdm.training.matching_log import figures_of, log_averages
-from fairseq_s2sdm.training.stages import Stages, agreement_share, announce, default_warmup
+from fairseq_s2sdm.training.stages import (
+    Stages,
+    agreement_share,
+    announce,
+    default_fade,
+    default_warmup,
+    share_matched,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -48,6 +55,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
         self.epoch_length, self.fine_tuning, self.announced = 1, False, False
         self.held_batches: list[Batch] = []
         self.swapper: PhraseSwapper | None = None
+        self.swap_fade = 0.0
         self.consensus: ConsensusSampler | None = None
 
     def begin_training(self, model: Any) -> None:
@@ -62,6 +70,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
             give_synonyms(self.matching, swapper, synonyms)
             if swapper and self.swap_rate:
                 self.swapper = swapper.to(device)
+                self.plan_fade(float(counts[1].sum()))
             if weight := setting(self.cfg, "dm_consensus"):
                 reward = self.task.reward(self.cfg.train_subset)
                 self.consensus = ConsensusSampler(reward, weight, self.task.target_dictionary)
@@ -72,6 +81,18 @@ class DistributionMatchingCriterion(TrainingCriterion):
             self.stages.warmup = self.cfg.dm_augmenter_warmup
         elif self.matching.learning_sides:
             self.stages.warmup = default_warmup(self.epoch_length)
+
+    def plan_fade(self, target_tokens: float) -> None:
+        given = self.cfg.dm_swap_fade
+        self.swap_fade = default_fade(target_tokens) if given is None else given
+        if self.swap_fade and (self.cfg.max_update or self.cfg.max_epoch):
+            last = self.swap_rate * (1 - self.swap_fade)
+            logger.info(f"the swap rate will fall from {self.swap_rate:g} to {last:.2g}")
+        elif self.swap_fade:
+            logger.warning(
+                "without --max-update or --max-epoch the swaps cannot fade, which can cost BLEU. "
+                "Set one of them, or lower --dm-swap-rate and add --dm-swap-fade 0."
+            )
 
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
@@ -131,7 +152,9 @@ class DistributionMatchingCriterion(TrainingCriterion):
     def swapped(self, batch: Batch) -> Batch:
         if self.swapper is None:
             return batch
-        source, target = self.swapper.swap(batch.source, batch.target, self.swap_rate)
+        done = share_matched(self.stages, self.progress, self.cfg, self.epoch_length)
+        rate = self.swap_rate * (1 - self.swap_fade * done)
+        source, target = self.swapper.swap(batch.source, batch.target, rate)
         return replace(batch, source=source, target=target)
 
     def end_update(self, model: Any) -> None:

@@ -102,6 +102,13 @@ class DistributionMatchingConfig(TrainingCriterionConfig):
     max_epoch: int = II("optimization.max_epoch")
     patience: int = II("checkpoint.patience")
 
+    # New fields go last, since a program may pass the others by position.
+    dm_swap_fade: Optional[float] = flag(
+        None,
+        "the share of the swap rate that is gone by --max-update or --max-epoch (default: from 0 "
+        "for a corpus of 100,000 target tokens or fewer, to 1 for 250,000 or more)",
+    )
+
 
 def setting(cfg: Any, name: str) -> float:
     """The value of a flag of `DEPENDENT_DEFAULTS`. An edit rate of 0 turns its augmenter off."""
@@ -143,6 +150,7 @@ def check_config(cfg: DistributionMatchingConfig, has_features: bool) -> None:
         "dm_target_edit_rate": (0, 1),
         "dm_synonyms": (0, MOST_SYNONYMS),
         "dm_swap_rate": (0, 1),
+        "dm_swap_fade": (0, 1),
         "dm_consensus": (0, math.inf),
         "dm_agreement": (0, math.inf),
         "dm_augmenter_warmup": (0, math.inf),

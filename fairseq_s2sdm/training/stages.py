@@ -1,4 +1,4 @@
-"""When the warm-up ends and matching begins."""
+"""When the warm-up ends, and how matching changes as it goes on."""
 
 import logging
 import math
@@ -11,6 +11,7 @@ from fairseq_s2sdm.training.task_hooks import Progress
 logger = logging.getLogger(__name__)
 
 WARMUP_EPOCHS, SHORTEST_WARMUP, LONGEST_WARMUP = 5, 100, 4000
+FADE_BEGINS, FADE_IS_WHOLE = 100_000, 250_000  # target tokens in the corpus
 
 
 @dataclass
@@ -27,6 +28,28 @@ def agreement_share(stages: Stages, updates_per_epoch: int) -> float:
     return ramp(max(stages.updates - stages.warmup, 0), 2 * default_warmup(updates_per_epoch))
 
 
+def default_fade(target_tokens: float) -> float:
+    """A tiny corpus overfits once the swaps fade. A larger one underfits unless they do."""
+    return min(max((target_tokens - FADE_BEGINS) / (FADE_IS_WHOLE - FADE_BEGINS), 0.0), 1.0)
+
+
+def share_matched(stages: Stages, progress: Progress, cfg: Any, updates_per_epoch: int) -> float:
+    """Of this run's updates of matching. With no budget it stays at zero."""
+    left = max(min(updates_left(progress, cfg, updates_per_epoch).values()), 1)
+    # Fine-tuning restarts fairseq's count, though not ours.
+    done = min(max(stages.updates - stages.warmup, 0), progress.update)
+    return done / (done + left)
+
+
+def updates_left(progress: Progress, cfg: Any, updates_per_epoch: int) -> dict[str, float]:
+    """Under each flag that ends training. The present epoch counts as a whole one."""
+    epochs_left = (cfg.max_epoch or math.inf) - progress.epoch + 1
+    return {
+        f"--max-update {cfg.max_update}": (cfg.max_update or math.inf) - progress.update,
+        f"--max-epoch {cfg.max_epoch}": epochs_left * updates_per_epoch,
+    }
+
+
 def default_warmup(updates_per_epoch: int) -> int:
     return min(max(WARMUP_EPOCHS * updates_per_epoch, SHORTEST_WARMUP), LONGEST_WARMUP)
 
@@ -38,11 +61,7 @@ def announce(
     wait = stages.warmup - stages.updates
     logger.info(f"the augmenters warm up for {wait} updates, while the model trains by MLE")
     advice = "Train for longer, or lower --dm-augmenter-warmup."
-    epochs_left = (cfg.max_epoch or math.inf) - progress.epoch + 1
-    budgets = {
-        f"--max-update {cfg.max_update}": (cfg.max_update or math.inf) - progress.update,
-        f"--max-epoch {cfg.max_epoch}": epochs_left * updates_per_epoch,
-    }
+    budgets = updates_left(progress, cfg, updates_per_epoch)
     flag = min(budgets, key=budgets.__getitem__)
     if budgets[flag] <= wait:
         logger.warning(

@@ -27,7 +27,7 @@ def kill_after(arguments, update):
 @pytest.mark.parametrize(
     "method",
     [
-        f"{toy.DM} --update-freq 2",
+        f"{toy.DM} --update-freq 2 --dm-swap-fade 1",
         f"{toy.augmenters('rnn')} --dm-schedule alternate --dm-target-samples 1",
     ],
 )
