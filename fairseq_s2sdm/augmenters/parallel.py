@@ -101,8 +101,9 @@ class ParallelAugmenter(LearntAugmenter):
         inputs, last_resort = [states, languages, reference], None
         if self.synonyms is not None:
             synonyms, log_odds = self.synonyms.of(reference)  # (batch, time, synonyms)
-            leads = self.embed_tokens(synonyms) - own.unsqueeze(2)
-            log_odds = log_odds + (leads @ states.unsqueeze(3)).squeeze(3)
+            # As a batch of tiny matrix products this takes several times as long.
+            scores = (self.embed_tokens(synonyms) * states.unsqueeze(2)).sum(dim=3)
+            log_odds = log_odds + scores - (own * states).sum(dim=2, keepdim=True)
             usable = self.token_counts[languages.unsqueeze(2), synonyms] > 0
             log_odds, last_resort = log_odds.masked_fill(~usable, NEVER), ~usable.any(dim=2)
             fit = (log_odds.logsumexp(dim=2) - USUAL_FIT).masked_fill(last_resort, 0)
