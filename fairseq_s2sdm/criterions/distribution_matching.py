@@ -87,7 +87,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
         self.swap_fade = default_fade(target_tokens) if given is None else given
         if self.swap_fade and (self.cfg.max_update or self.cfg.max_epoch):
             last = self.swap_rate * (1 - self.swap_fade)
-            logger.info(f"the swap rate will fall from {self.swap_rate:g} to {last:.2g}")
+            logger.info(f"the swap rate will fall from {self.swap_rate:g} towards {last:.2g}")
         elif self.swap_fade:
             logger.warning(
                 "without --max-update or --max-epoch the swaps cannot fade, which can cost BLEU. "

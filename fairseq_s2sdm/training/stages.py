@@ -22,10 +22,14 @@ class Stages:
     updates: int = 0
     matching: bool = False
 
+    @property
+    def since_warmup(self) -> int:
+        return max(self.updates - self.warmup, 0)
+
 
 def agreement_share(stages: Stages, updates_per_epoch: int) -> float:
     """It rises from zero, since a young model agrees with itself by ignoring its source."""
-    return ramp(max(stages.updates - stages.warmup, 0), 2 * default_warmup(updates_per_epoch))
+    return ramp(stages.since_warmup, 2 * default_warmup(updates_per_epoch))
 
 
 def default_fade(target_tokens: float) -> float:
@@ -37,7 +41,7 @@ def share_matched(stages: Stages, progress: Progress, cfg: Any, updates_per_epoc
     """Of this run's updates of matching. With no budget it stays at zero."""
     left = max(min(updates_left(progress, cfg, updates_per_epoch).values()), 1)
     # Fine-tuning restarts fairseq's count, though not ours.
-    done = min(max(stages.updates - stages.warmup, 0), progress.update)
+    done = min(stages.since_warmup, progress.update)
     return done / (done + left)
 
 
