@@ -17,7 +17,7 @@ from fairseq import options, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
-from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.experiments.flags import as_words, flags_in
 from fairseq_s2sdm.experiments.planning.architecture import fine_tuning_flags
 

@@ -1,6 +1,11 @@
 """Distribution matching for fairseq. Importing the package registers it with fairseq."""
 
-from fairseq_s2sdm import augmenters, criterions, models, tasks  # noqa: F401
+import fairseq_s2sdm.augmenters
+import fairseq_s2sdm.captioning.task
+import fairseq_s2sdm.matching.criterion
+import fairseq_s2sdm.models
+import fairseq_s2sdm.rivals
+import fairseq_s2sdm.text.task  # noqa: F401
 from fairseq_s2sdm.augmenters.base import (
     Augmenter,
     AugmenterSettings,

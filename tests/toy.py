@@ -10,7 +10,7 @@ from fairseq.logging import metrics
 from fairseq.trainer import Trainer
 from fairseq_cli import train as fairseq_train
 
-from fairseq_s2sdm.data.binarized import binarize
+from fairseq_s2sdm.text.binarized import binarize
 
 TINY = "--encoder-embed-dim 16 --decoder-embed-dim 16"
 LAYERS = (

@@ -12,7 +12,7 @@ data=$out/synthetic-data
 export OMP_NUM_THREADS=1 # a model this small gains nothing from more
 
 echo "== 1/3 Preparing a synthetic German-English corpus"
-python -m fairseq_s2sdm.data.demo_corpus "$out/corpus"
+python -m fairseq_s2sdm.text.demo_corpus "$out/corpus"
 s2sdm prepare --source-lang de --target-lang en --out "$data" \
     --train "$out/corpus/train" --valid "$out/corpus/valid" --test "$out/corpus/test"
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from sacrebleu.metrics import BLEU
 
-from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.data.scoring import bleu_metric
-from fairseq_s2sdm.data.text import read_lines
+from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.scoring import bleu_metric
+from fairseq_s2sdm.text.text import read_lines
 
 
 def main(data: str, *hypotheses: str) -> None:

@@ -3,10 +3,10 @@
 import sys
 from pathlib import Path
 
-from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.data.options import TextOptions
-from fairseq_s2sdm.data.scoring import bleu_metric, corpus_score
-from fairseq_s2sdm.rescoring.nbest import read_nbest
+from fairseq_s2sdm.inference.nbest import read_nbest
+from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.options import TextOptions
+from fairseq_s2sdm.text.scoring import bleu_metric, corpus_score
 
 
 def main(out: Path) -> None:

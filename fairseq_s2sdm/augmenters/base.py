@@ -8,7 +8,7 @@ from fairseq.data import Dictionary
 from torch import Tensor, nn
 
 from fairseq_s2sdm.augmenters.vocabulary import likeliest_language, ordinary_tokens
-from fairseq_s2sdm.objective.estimator import augmenter_surrogate
+from fairseq_s2sdm.matching.estimator import augmenter_surrogate
 
 NEVER = -1e4  # a logit whose probability is exactly zero, and whose product with zero is too
 

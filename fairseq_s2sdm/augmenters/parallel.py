@@ -20,7 +20,7 @@ from fairseq_s2sdm.augmenters.gates import edit_logits
 from fairseq_s2sdm.augmenters.pieces import in_pieces
 from fairseq_s2sdm.augmenters.registry import register_augmenter
 from fairseq_s2sdm.augmenters.synonyms import Synonyms
-from fairseq_s2sdm.objective.soft_labels import SoftLabels
+from fairseq_s2sdm.matching.soft_labels import SoftLabels
 
 WINDOW = 3  # tokens read on each side of a position
 USUAL_FIT = -2.0  # log-odds of a synonym against the word, about which the gates are most sensitive

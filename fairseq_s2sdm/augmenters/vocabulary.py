@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from fairseq.data import Dictionary
 from torch import Tensor
 
-from fairseq_s2sdm.data.subwords import CONTINUED, WORD_START
+from fairseq_s2sdm.text.subwords import CONTINUED, WORD_START
 
 # <mask> and <2de>, __de__, [de_DE], >>de<<, and the filler that pads a dictionary's size.
 CONTROL_SYMBOL = re.compile(r"<\S+>|__\S+__|\[[a-z]{2,3}(_[A-Z]\w+)?\]|>>\S+<<|madeupword\d+")

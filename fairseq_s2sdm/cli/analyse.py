@@ -6,7 +6,6 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from fairseq_s2sdm.analysis.page import break_down, map_sentences, render_page
 from fairseq_s2sdm.cli.options import (
     add_model_arguments,
     add_text_arguments,
@@ -15,10 +14,11 @@ from fairseq_s2sdm.cli.options import (
     print_lines,
     text_options,
 )
-from fairseq_s2sdm.data.atomic import atomic_file
-from fairseq_s2sdm.data.text import read_lines
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.files import atomic_file
+from fairseq_s2sdm.inference.page import break_down, map_sentences, render_page
 from fairseq_s2sdm.inference.translator import Translator
+from fairseq_s2sdm.text.text import read_lines
 
 logger = logging.getLogger(__name__)
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from fairseq_s2sdm.captions.json_files import coco_results
+from fairseq_s2sdm.captioning.extraction import BATCH, image_files
+from fairseq_s2sdm.captioning.json_files import coco_results
+from fairseq_s2sdm.captioning.task import PAPERS_BEAM
 from fairseq_s2sdm.cli.options import log_to_standard_error, positive_integer, print_lines
-from fairseq_s2sdm.data.cells import as_cell
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.images.extraction import BATCH, image_files
 from fairseq_s2sdm.inference.captioner import Captioner
-from fairseq_s2sdm.tasks.captioning import PAPERS_BEAM
+from fairseq_s2sdm.text.readers.cells import as_cell
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

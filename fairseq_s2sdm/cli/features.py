@@ -6,11 +6,11 @@ Run the same command again to resume, or to add new files.
 import argparse
 from pathlib import Path
 
+from fairseq_s2sdm.captioning.arrays import ARRAY_SUFFIXES
+from fairseq_s2sdm.captioning.backbone import Backbone
+from fairseq_s2sdm.captioning.extraction import check_out, image_files, store_features
 from fairseq_s2sdm.cli.options import log_to_standard_error, positive_integer
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.images.arrays import ARRAY_SUFFIXES
-from fairseq_s2sdm.images.backbone import Backbone
-from fairseq_s2sdm.images.extraction import check_out, image_files, store_features
 
 BACKBONE, IMAGE_SIZE = "microsoft/resnet-50", 224
 

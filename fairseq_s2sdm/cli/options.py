@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from fairseq_s2sdm.data.folder import SPLITS
-from fairseq_s2sdm.data.options import BPE_NAMES, TOKENIZER_NAMES, TextOptions
+from fairseq_s2sdm.text.folder import SPLITS
+from fairseq_s2sdm.text.options import BPE_NAMES, TOKENIZER_NAMES, TextOptions
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:

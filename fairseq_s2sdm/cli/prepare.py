@@ -4,19 +4,19 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from fairseq_s2sdm.captions.folder import CaptionFolder
-from fairseq_s2sdm.captions.preparation import prepare_captions
-from fairseq_s2sdm.captions.splits import read_splits
+from fairseq_s2sdm.captioning.folder import CaptionFolder
+from fairseq_s2sdm.captioning.preparation import prepare_captions
+from fairseq_s2sdm.captioning.splits import read_splits
+from fairseq_s2sdm.captioning.store import FeatureStore
 from fairseq_s2sdm.cli.options import log_to_standard_error, positive_integer
-from fairseq_s2sdm.data.atomic import require_vacant
-from fairseq_s2sdm.data.corpus import read_corpus
-from fairseq_s2sdm.data.folder import SPLITS
-from fairseq_s2sdm.data.pipeline import SUBWORD_FILES
-from fairseq_s2sdm.data.preparation import choose_settings, prepare
-from fairseq_s2sdm.data.settings import FolderSettings
-from fairseq_s2sdm.data.text import normalize
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.images.store import FeatureStore
+from fairseq_s2sdm.files import require_vacant
+from fairseq_s2sdm.text.folder import SPLITS
+from fairseq_s2sdm.text.pipeline import SUBWORD_FILES
+from fairseq_s2sdm.text.preparation import choose_settings, prepare
+from fairseq_s2sdm.text.readers.corpus import read_corpus
+from fairseq_s2sdm.text.settings import FolderSettings
+from fairseq_s2sdm.text.text import normalize
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

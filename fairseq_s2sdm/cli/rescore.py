@@ -13,11 +13,11 @@ from fairseq_s2sdm.cli.options import (
     print_lines,
     text_options,
 )
-from fairseq_s2sdm.data.atomic import atomic_file
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.files import atomic_file
 from fairseq_s2sdm.inference.ensemble import Ensemble
-from fairseq_s2sdm.rescoring.reranking import rerank, tune_weight
-from fairseq_s2sdm.rescoring.scored_lists import ScoredLists
+from fairseq_s2sdm.inference.reranking import rerank, tune_weight
+from fairseq_s2sdm.inference.scored_lists import ScoredLists
 
 logger = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from fairseq_s2sdm.cli.options import (
     print_lines,
     text_options,
 )
-from fairseq_s2sdm.data.text import read_lines, stream_lines
 from fairseq_s2sdm.inference.translator import Translator
+from fairseq_s2sdm.text.text import read_lines, stream_lines
 
 LINES_AT_ONCE = 1000
 

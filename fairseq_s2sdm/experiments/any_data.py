@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from fairseq_s2sdm.captions.folder import CaptionFolder
-from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.data.options import TextOptions
+from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.options import TextOptions
 
 Data = DataFolder | CaptionFolder
 

@@ -8,12 +8,12 @@ import shutil
 from pathlib import Path
 from typing import TypeGuard
 
-from fairseq_s2sdm.data.binarized import binarize
-from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.data.raw_text import write_references
-from fairseq_s2sdm.data.settings import FolderSettings
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.any_data import Data
+from fairseq_s2sdm.text.binarized import binarize
+from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.raw_text import write_references
+from fairseq_s2sdm.text.settings import FolderSettings
 
 
 def needs_view(data: Data) -> TypeGuard[DataFolder]:

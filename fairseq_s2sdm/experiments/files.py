@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from fairseq_s2sdm.data.atomic import atomic_file
+from fairseq_s2sdm.files import atomic_file
 
 
 def write_text(path: Path, text: str) -> None:

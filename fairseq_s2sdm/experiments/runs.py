@@ -8,11 +8,11 @@ import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.captioning.folder import CaptionFolder
+from fairseq_s2sdm.captioning.task import LONGEST_OUTPUT, PAPERS_BEAM, TASK_NAME
 from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.data_view import needs_view
 from fairseq_s2sdm.experiments.flags import Flags, as_words
-from fairseq_s2sdm.tasks.captioning import LONGEST_OUTPUT, PAPERS_BEAM, TASK_NAME
 
 FORMAT_VERSION = 1
 BEST, LAST = "checkpoint_best.pt", "checkpoint_last.pt"

@@ -5,8 +5,6 @@ import logging
 import shutil
 from pathlib import Path
 
-from fairseq_s2sdm.data.atomic import atomic_folder, require_vacant
-from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.files import read_json, read_lines
@@ -22,8 +20,10 @@ from fairseq_s2sdm.experiments.running.scheduler import finish_runs
 from fairseq_s2sdm.experiments.runs import Run
 from fairseq_s2sdm.experiments.scoring.cautions import chosen_before_matching
 from fairseq_s2sdm.experiments.scoring.measures import HEADINGS, measure_for
+from fairseq_s2sdm.files import atomic_folder, require_vacant
 from fairseq_s2sdm.inference.checkpoint_file import copy_weights
 from fairseq_s2sdm.inference.checkpoints import export_model
+from fairseq_s2sdm.text.folder import DataFolder
 
 logger = logging.getLogger(__name__)
 

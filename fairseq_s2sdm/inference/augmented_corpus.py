@@ -6,10 +6,10 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from fairseq_s2sdm.data.atomic import atomic_folder
-from fairseq_s2sdm.data.text import Pair
+from fairseq_s2sdm.files import atomic_folder
 from fairseq_s2sdm.inference.paraphraser import SIDES, Paraphraser
 from fairseq_s2sdm.inference.text_swapper import TextSwapper
+from fairseq_s2sdm.text.text import Pair
 
 LINES_AT_ONCE = 1000
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from fairseq.models import BaseFairseqModel
 
-from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.captioning.folder import CaptionFolder
+from fairseq_s2sdm.captioning.task import TASK_NAME, CaptioningTask
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoint_file import (
     build_model,
@@ -14,7 +15,6 @@ from fairseq_s2sdm.inference.checkpoint_file import (
     task_setting,
     weights_file,
 )
-from fairseq_s2sdm.tasks.captioning import TASK_NAME, CaptioningTask
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from fairseq import utils
 
-from fairseq_s2sdm.captions.dataset import as_model_input
-from fairseq_s2sdm.captions.folder import CaptionFolder
-from fairseq_s2sdm.captions.words import readable
+from fairseq_s2sdm.captioning.arrays import ARRAY_SUFFIXES, read_regions
+from fairseq_s2sdm.captioning.backbone import Backbone
+from fairseq_s2sdm.captioning.dataset import as_model_input
+from fairseq_s2sdm.captioning.extraction import BATCH
+from fairseq_s2sdm.captioning.folder import CaptionFolder
+from fairseq_s2sdm.captioning.photos import open_photo
+from fairseq_s2sdm.captioning.task import PAPERS_BEAM
+from fairseq_s2sdm.captioning.words import readable
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.images.arrays import ARRAY_SUFFIXES, read_regions
-from fairseq_s2sdm.images.backbone import Backbone
-from fairseq_s2sdm.images.extraction import BATCH
-from fairseq_s2sdm.images.photos import open_photo
 from fairseq_s2sdm.inference.caption_checkpoint import CaptionCheckpoint
-from fairseq_s2sdm.tasks.captioning import PAPERS_BEAM
 
 
 class Captioner:

@@ -10,9 +10,9 @@ import torch
 from fairseq import checkpoint_utils
 from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_REGISTRY, BaseFairseqModel
 
-from fairseq_s2sdm.data.settings import FolderSettings
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference import inert_pickle
+from fairseq_s2sdm.text.settings import FolderSettings
 
 MODEL_FILE = "model.pt"
 # Files that only initialise a model. They may be gone, and the weights replace them anyway.

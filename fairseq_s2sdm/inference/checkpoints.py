@@ -9,10 +9,9 @@ from typing import Any
 from fairseq.models import BaseFairseqModel
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
-from fairseq_s2sdm.data.atomic import atomic_folder
-from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.data.options import TextOptions
+from fairseq_s2sdm.captioning.task import TASK_NAME as CAPTIONING
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.files import atomic_folder
 from fairseq_s2sdm.inference.checkpoint_file import (
     build_model,
     copy_weights,
@@ -21,7 +20,8 @@ from fairseq_s2sdm.inference.checkpoint_file import (
     weights_file,
 )
 from fairseq_s2sdm.inference.training_data import find_data, require_own_dictionaries
-from fairseq_s2sdm.tasks.captioning import TASK_NAME as CAPTIONING
+from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.options import TextOptions
 
 logger = logging.getLogger(__name__)
 

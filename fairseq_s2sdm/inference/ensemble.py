@@ -8,10 +8,10 @@ import torch
 from fairseq import utils
 from torch import Tensor
 
-from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.data.options import TextOptions
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
+from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.options import TextOptions
 
 
 class Ensemble:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from fairseq_s2sdm.data.subwords import CONTINUED, WORD_START
+from fairseq_s2sdm.text.subwords import CONTINUED, WORD_START
 
 SENTENCE_ENDS = tuple(".!?。！？।؟።")
 

@@ -11,14 +11,14 @@ import torch
 from fairseq.data.data_utils import batch_by_size, collate_tokens
 
 from fairseq_s2sdm.augmenters.storage import restore_augmenter
-from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.data.options import TextOptions
-from fairseq_s2sdm.data.tokenizers import shows_moses
+from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.long_lines import cut_to_fit
 from fairseq_s2sdm.inference.translator import MAX_PART_SUBWORDS
-from fairseq_s2sdm.training.distributed import private_randomness
+from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.options import TextOptions
+from fairseq_s2sdm.text.tokenizers import shows_moses
 
 logger = logging.getLogger(__name__)
 

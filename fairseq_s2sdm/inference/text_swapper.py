@@ -8,13 +8,13 @@ from fairseq.data.data_utils import batch_by_size
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from fairseq_s2sdm.data.text import Pair
+from fairseq_s2sdm.augmenters.swaps.learning import learn_swapper
+from fairseq_s2sdm.augmenters.swaps.swapper import LONGEST_SENTENCE, PhraseSwapper, TokenPair
+from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.paraphraser import SIDES
-from fairseq_s2sdm.swaps.learning import learn_swapper
-from fairseq_s2sdm.swaps.swapper import LONGEST_SENTENCE, PhraseSwapper, TokenPair
-from fairseq_s2sdm.training.distributed import private_randomness
+from fairseq_s2sdm.text.text import Pair
 
 SUBWORDS_PER_BATCH = 4000
 

@@ -7,11 +7,11 @@ from fairseq.utils import split_paths
 from omegaconf import DictConfig
 
 from fairseq_s2sdm.augmenters.storage import dictionary_hash, holds_augmenters
-from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.data.options import TextOptions
-from fairseq_s2sdm.data.settings import SETTINGS_FILE
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoint_file import MODEL_FILE
+from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.options import TextOptions
+from fairseq_s2sdm.text.settings import SETTINGS_FILE
 
 SIDES = ("source", "target")
 

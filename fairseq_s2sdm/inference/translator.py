@@ -10,14 +10,14 @@ import torch
 from fairseq import utils
 from fairseq.dataclass.configs import GenerationConfig
 
-from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.data.languages import WRITTEN_WITHOUT_SPACES
-from fairseq_s2sdm.data.options import TextOptions
-from fairseq_s2sdm.data.pipeline import TextPipeline
-from fairseq_s2sdm.data.tokenizers import shows_moses
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.ensemble import Ensemble
 from fairseq_s2sdm.inference.long_lines import cut_to_fit
+from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.languages import WRITTEN_WITHOUT_SPACES
+from fairseq_s2sdm.text.options import TextOptions
+from fairseq_s2sdm.text.pipeline import TextPipeline
+from fairseq_s2sdm.text.tokenizers import shows_moses
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from fairseq_s2sdm.augmenters.rnn import RNNAugmenter
-from fairseq_s2sdm.objective.estimator import log_marginal
-from fairseq_s2sdm.training.batch import Batch
+from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.matching.estimator import log_marginal
 from tests import toy
 
 RATES = {"source": 0.15, "target": 0.25}

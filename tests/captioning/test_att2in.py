@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.captions.scores import cider_of_each
+from fairseq_s2sdm.captioning.scores import cider_of_each
 from tests import toy
 
 

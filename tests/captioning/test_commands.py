@@ -8,8 +8,8 @@ import lxml.html
 import pytest
 
 from fairseq_s2sdm import Captioner, UserError
-from fairseq_s2sdm.captions.folder import CaptionFolder
-from fairseq_s2sdm.captions.scores import cider_of_each
+from fairseq_s2sdm.captioning.folder import CaptionFolder
+from fairseq_s2sdm.captioning.scores import cider_of_each
 from tests.captioning import scenes
 from tests.commands import run
 

@@ -2,10 +2,10 @@ import pytest
 import torch
 from pycocoevalcap.cider.cider import Cider
 
-from fairseq_s2sdm.captions.word_ids import WordIds
+from fairseq_s2sdm.augmenters.consensus import ConsensusSampler
+from fairseq_s2sdm.captioning.word_ids import WordIds
 from fairseq_s2sdm.metrics.cider import CiderD
 from fairseq_s2sdm.metrics.rewards import FinalCider
-from fairseq_s2sdm.training.consensus import ConsensusSampler
 from tests import toy
 
 IMAGES = [

@@ -7,10 +7,10 @@ import torch
 from PIL import Image
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.images.backbone import Backbone
-from fairseq_s2sdm.images.photos import open_photo
-from fairseq_s2sdm.images.store import FeatureStore
-from fairseq_s2sdm.images.store_writer import appending
+from fairseq_s2sdm.captioning.backbone import Backbone
+from fairseq_s2sdm.captioning.photos import open_photo
+from fairseq_s2sdm.captioning.store import FeatureStore
+from fairseq_s2sdm.captioning.store_writer import appending
 from tests.captioning.scenes import s2sdm, write_features, write_photos
 
 

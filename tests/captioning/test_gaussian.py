@@ -5,7 +5,7 @@ import torch
 
 from fairseq_s2sdm import AugmenterSettings
 from fairseq_s2sdm.augmenters.gaussian import GaussianAugmenter
-from fairseq_s2sdm.training.feature_side import NoisyFeatures
+from fairseq_s2sdm.matching.feature_side import NoisyFeatures
 from tests import toy
 
 BUDGET = 0.2

@@ -11,9 +11,9 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
-from fairseq_s2sdm.captions import word_ids
-from fairseq_s2sdm.captions.scores import caption_scores, cider_of_each
-from fairseq_s2sdm.captions.words import caption_words, readable, words_of_file
+from fairseq_s2sdm.captioning import word_ids
+from fairseq_s2sdm.captioning.scores import caption_scores, cider_of_each
+from fairseq_s2sdm.captioning.words import caption_words, readable, words_of_file
 from tests import toy
 from tests.captioning.scenes import s2sdm
 

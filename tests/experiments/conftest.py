@@ -2,7 +2,7 @@ import pytest
 from filelock import FileLock
 
 from fairseq_s2sdm.cli.main import main
-from fairseq_s2sdm.data.demo_corpus import write_corpus
+from fairseq_s2sdm.text.demo_corpus import write_corpus
 from tests.experiments import real_comparison
 
 

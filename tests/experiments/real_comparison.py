@@ -10,7 +10,7 @@ import sentencepiece
 import torch
 
 from fairseq_s2sdm.cli.main import main
-from fairseq_s2sdm.data.demo_corpus import generate
+from fairseq_s2sdm.text.demo_corpus import generate
 from tests.commands import BIN, run
 
 MARKUP, UNSEEN = "<u>", "Ω"

@@ -5,10 +5,10 @@ import torch
 from fairseq import options
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
-from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.experiments.flags import as_words
 from fairseq_s2sdm.experiments.planning.architecture import fine_tuning_flags
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
+from fairseq_s2sdm.text.folder import DataFolder
 from tests import toy
 
 

@@ -6,12 +6,12 @@ import statistics
 import pytest
 import sacrebleu
 
-from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.experiments.comparison import collect
 from fairseq_s2sdm.experiments.planning.methods import METHODS, Method
 from fairseq_s2sdm.experiments.planning.plan import plan_comparison
 from fairseq_s2sdm.experiments.running.history import History
 from fairseq_s2sdm.experiments.scoring.cautions import chosen_before_matching
+from fairseq_s2sdm.text.folder import DataFolder
 
 
 def finish(run, right_lines, warm_up=0):

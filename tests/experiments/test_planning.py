@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from fairseq_s2sdm.cli.main import main
-from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.experiments.flags import flags_in
 from fairseq_s2sdm.experiments.planning.method_file import read_method_file
 from fairseq_s2sdm.experiments.planning.methods import METHODS, select_methods
 from fairseq_s2sdm.experiments.planning.plan import plan_comparison
 from fairseq_s2sdm.experiments.running.devices import job_environments
+from fairseq_s2sdm.text.folder import DataFolder
 
 
 def plan(data, out, names="mle", flags="", defined=()):

@@ -6,7 +6,6 @@ import pytest
 from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
-from fairseq_s2sdm.data.scoring import bleu_of, sentence_statistics
 from fairseq_s2sdm.experiments.scoring.measures import TranslationMeasure
 from fairseq_s2sdm.experiments.scoring.statistics import (
     Gap,
@@ -16,6 +15,7 @@ from fairseq_s2sdm.experiments.scoring.statistics import (
     welch_p,
 )
 from fairseq_s2sdm.experiments.scoring.verdict import headline, judge
+from fairseq_s2sdm.text.scoring import bleu_of, sentence_statistics
 
 REFERENCES = [" ".join(f"w{row + word}" for word in range(9)) for row in range(60)]
 SCORE = partial(bleu_of, BLEU())

@@ -11,8 +11,8 @@ import pytest
 import torch
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.captions.folder import CaptionFolder
-from fairseq_s2sdm.tasks.captioning import CaptioningTask
+from fairseq_s2sdm.captioning.folder import CaptionFolder
+from fairseq_s2sdm.captioning.task import CaptioningTask
 from tests import toy
 
 STORED = Path(__file__).with_name("captions_v1")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.text.folder import DataFolder
 
 STORED = Path(__file__).with_name("data_v1")
 

@@ -7,10 +7,10 @@ import sentencepiece
 from fairseq.options import get_preprocessing_parser
 from fairseq_cli import preprocess
 
-from fairseq_s2sdm.data.demo_corpus import generate
-from fairseq_s2sdm.data.preparation import choose_settings, prepare
+from fairseq_s2sdm.text.demo_corpus import generate
+from fairseq_s2sdm.text.preparation import choose_settings, prepare
 from tests.commands import run
-from tests.data.preparing import write_sides
+from tests.text.preparing import write_sides
 
 CORPUS = generate()
 SOURCES, REFERENCES = (list(side) for side in zip(*CORPUS["test"][:20], strict=True))

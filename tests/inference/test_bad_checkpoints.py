@@ -8,12 +8,12 @@ import torch
 from fairseq_s2sdm import AugmenterSettings, Translator, UserError
 from fairseq_s2sdm.augmenters import storage
 from fairseq_s2sdm.augmenters.registry import build_augmenter
-from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.inference import inert_pickle
 from fairseq_s2sdm.inference.checkpoints import export_model
+from fairseq_s2sdm.text.folder import DataFolder
 from tests.commands import run
-from tests.data.preparing import full_disk
 from tests.inference import stock_models
+from tests.text.preparing import full_disk
 
 
 @pytest.fixture

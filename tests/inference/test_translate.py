@@ -4,10 +4,10 @@ import pytest
 import sacrebleu
 
 from fairseq_s2sdm import Translator, UserError
-from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.data.options import TextOptions
 from fairseq_s2sdm.inference.checkpoints import export_model
 from fairseq_s2sdm.inference.long_lines import cut_to_fit
+from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.options import TextOptions
 from tests.commands import run
 from tests.inference import stock_models
 from tests.inference.stock_models import REFERENCES, SOURCES, detokenised

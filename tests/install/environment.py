@@ -55,7 +55,7 @@ class Environment:
 
     def check_main_job(self):
         """From raw text to a report, then fairseq's own decoding of a matched checkpoint."""
-        self.run("python", "-m", "fairseq_s2sdm.data.demo_corpus", "corpus")
+        self.run("python", "-m", "fairseq_s2sdm.text.demo_corpus", "corpus")
         splits = [f"--{split}=corpus/{split}" for split in ("train", "valid", "test")]
         self.run("s2sdm", "prepare", "-s", "de", "-t", "en", "--out", "data", *splits)
         runs = self.compare("out", "dm", "--max-update 150 --dm-augmenter-warmup 50 --dropout 0")

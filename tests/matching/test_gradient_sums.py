@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from fairseq_s2sdm.training.gradient_sums import GradientSums
+from fairseq_s2sdm.engine.gradient_sums import GradientSums
 
 
 @pytest.mark.parametrize("bias", [True, False])

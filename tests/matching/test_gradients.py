@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from fairseq_s2sdm.augmenters.base import Paraphrases
-from fairseq_s2sdm.training.batch import Batch
+from fairseq_s2sdm.engine.batch import Batch
 from tests import toy
 
 PAIRS = [("a b", "x y"), ("b a", "y x")]

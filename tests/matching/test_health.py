@@ -3,8 +3,8 @@ import torch
 
 from fairseq_s2sdm import AugmenterSettings
 from fairseq_s2sdm.augmenters.registry import build_augmenter
-from fairseq_s2sdm.training.health import WINDOW, HealthWatch
-from fairseq_s2sdm.training.side import Side
+from fairseq_s2sdm.matching.health import WINDOW, HealthWatch
+from fairseq_s2sdm.matching.side import Side
 from tests import toy
 
 

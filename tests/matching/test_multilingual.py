@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from fairseq_s2sdm.training.batch import Batch
+from fairseq_s2sdm.engine.batch import Batch
 from tests import toy
 
 WORDS = [f"{language}{number}" for language in ("de", "en", "fr") for number in range(13)]

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from fairseq_s2sdm.training import kernel
+from fairseq_s2sdm.engine import kernel
 from tests import toy
 
 SMOOTHED = "--label-smoothing 0.1 --dropout 0"

@@ -5,7 +5,8 @@ import torch
 import torch.nn.functional as F
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.training import cutoff, kernel
+from fairseq_s2sdm.engine import kernel
+from fairseq_s2sdm.rivals import cutoff
 from tests.rivals.setups import (
     ARCHITECTURES,
     assert_same_loss,

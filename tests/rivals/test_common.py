@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.criterions import base
+from fairseq_s2sdm.engine import base
 from tests.rivals.setups import (
     ARCHITECTURES,
     build,

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from fairseq_s2sdm.training.payoff import PayoffSampler
+from fairseq_s2sdm.rivals.payoff import PayoffSampler
 from tests.rivals.setups import (
     ARCHITECTURES,
     assert_same_loss,

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from sacrebleu import BLEU
 
+from fairseq_s2sdm.engine import policy
+from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.metrics.rewards import DeltaBleu
-from fairseq_s2sdm.objective.policy_gradient import step_advantages
-from fairseq_s2sdm.training import policy
-from fairseq_s2sdm.training.batch import Batch
+from fairseq_s2sdm.rivals.returns import step_advantages
 from tests.rivals.setups import (
     ARCHITECTURES,
     assert_same_loss,

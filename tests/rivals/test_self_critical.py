@@ -2,8 +2,8 @@ import pytest
 import sacrebleu
 import torch
 
-from fairseq_s2sdm.training import policy
-from fairseq_s2sdm.training.batch import Batch
+from fairseq_s2sdm.engine import policy
+from fairseq_s2sdm.engine.batch import Batch
 from tests.rivals.setups import build, collate, gradient_of, log_probs_of, random_batch
 from tests.rivals.test_reinforce import EOS, PAD, every_sample, exact_risk
 

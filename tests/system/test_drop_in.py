@@ -9,8 +9,8 @@ import torch
 from fairseq_s2sdm import Translator
 from tests import toy
 from tests.commands import logged, run
-from tests.data.preparing import write_sides
 from tests.inference.stock_models import detokenised
+from tests.text.preparing import write_sides
 
 UPDATES, WARMUP = 500, 100
 PAIRS = list(dict.fromkeys(toy.word_for_word(1700)))

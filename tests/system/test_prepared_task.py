@@ -4,7 +4,7 @@ import pytest
 import sacrebleu
 
 from fairseq_s2sdm import Translator
-from fairseq_s2sdm.data import demo_corpus
+from fairseq_s2sdm.text import demo_corpus
 from tests import toy
 from tests.commands import logged, run
 

@@ -9,7 +9,7 @@ from typing import Any
 from fairseq.models import ARCH_MODEL_REGISTRY
 from omegaconf import OmegaConf
 
-from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from fairseq.data import data_utils
 
-from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags, whole_number
 

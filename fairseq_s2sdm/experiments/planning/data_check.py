@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.data_view import needs_view, validation_references

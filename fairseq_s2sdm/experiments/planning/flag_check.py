@@ -9,12 +9,12 @@ from fairseq.criterions import CRITERION_REGISTRY
 from fairseq.tasks import FairseqTask
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
-from fairseq_s2sdm.captions.folder import CaptionFolder
-from fairseq_s2sdm.criterions.base import TrainingCriterion
+from fairseq_s2sdm.captioning.folder import CaptionFolder
+from fairseq_s2sdm.captioning.task import CaptioningConfig, CaptioningTask, require_image_model
+from fairseq_s2sdm.engine.base import TrainingCriterion
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags, as_words
-from fairseq_s2sdm.tasks.captioning import CaptioningConfig, CaptioningTask, require_image_model
 
 
 def check_with_fairseq(flags: Flags, data: Data, owner: str) -> argparse.Namespace:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from fairseq_s2sdm.captioning.task import TASK_NAME
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.flags import OFF, Flags, without
 from fairseq_s2sdm.experiments.planning.methods import Method
 from fairseq_s2sdm.experiments.planning.recipe import Recipe
-from fairseq_s2sdm.tasks.captioning import TASK_NAME
-from fairseq_s2sdm.training.stages import default_warmup
+from fairseq_s2sdm.matching.stages import default_warmup
 
 # fairseq refuses these flags under any other criterion.
 CRITERION_OF_PREFIX = {

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from fairseq_s2sdm.captions.folder import CaptionFolder
-from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.captioning.folder import CaptionFolder
+from fairseq_s2sdm.captioning.task import TASK_NAME
 from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags, flags_in, refuse, whole_number, without
 from fairseq_s2sdm.experiments.planning import budget
-from fairseq_s2sdm.tasks.captioning import TASK_NAME
+from fairseq_s2sdm.text.folder import DataFolder
 
 # The decoder's widths follow the encoder's, so one flag changes both.
 MODEL = flags_in(

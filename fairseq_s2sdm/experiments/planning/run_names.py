@@ -7,10 +7,10 @@ from pathlib import Path
 
 from fairseq.criterions import CRITERION_DATACLASS_REGISTRY
 
-from fairseq_s2sdm.criterions.matching_config import DEPENDENT_DEFAULTS
 from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags
 from fairseq_s2sdm.experiments.runs import FORMAT_VERSION, decoding_flags
+from fairseq_s2sdm.matching.flags import DEPENDENT_DEFAULTS
 
 FILE_FLAG_ENDINGS = ("-model", "-path", "-codes")
 

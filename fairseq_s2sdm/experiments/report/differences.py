@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.data.scoring import chrf_metric
 from fairseq_s2sdm.experiments.planning.methods import BASELINE
 from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod
+from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.scoring import chrf_metric
 
 SHOWN_EACH_WAY = 3
 

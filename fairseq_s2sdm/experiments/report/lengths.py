@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from fairseq_s2sdm.data.scoring import groups_by
 from fairseq_s2sdm.experiments.scoring.measures import REFERENCE_LENGTH, Measure
 from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod
 from fairseq_s2sdm.pages.charts import Line
+from fairseq_s2sdm.text.scoring import groups_by
 
 
 def score_by_length(methods: Sequence[ScoredMethod], measure: Measure) -> list[Line]:

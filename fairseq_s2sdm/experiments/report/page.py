@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.experiments.flags import as_words
 from fairseq_s2sdm.experiments.report.curves import curves
 from fairseq_s2sdm.experiments.report.differences import contrasts

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairseq_s2sdm.criterions.matching_config import setting
-from fairseq_s2sdm.data.folder import DataFolder
+from fairseq_s2sdm.augmenters.swaps.swapper import TokenPair
+from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.runs import Run
 from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod
@@ -16,8 +16,8 @@ from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.paraphraser import SIDES, Paraphraser
 from fairseq_s2sdm.inference.text_swapper import relearn_swapper
 from fairseq_s2sdm.inference.word_diff import Span, word_diff
-from fairseq_s2sdm.swaps.swapper import TokenPair
-from fairseq_s2sdm.training.distributed import private_randomness
+from fairseq_s2sdm.matching.flags import setting
+from fairseq_s2sdm.text.folder import DataFolder
 
 DRAWN, SHOWN = 40, 5
 

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from fairseq_s2sdm.data.folder import DataFolder
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.data_view import needs_view, write_view
 from fairseq_s2sdm.experiments.files import write_json, write_lines, write_text
@@ -13,6 +12,7 @@ from fairseq_s2sdm.experiments.running import resuming
 from fairseq_s2sdm.experiments.running.history import History
 from fairseq_s2sdm.experiments.running.processes import Supervisor
 from fairseq_s2sdm.experiments.runs import FORMAT_VERSION, Run
+from fairseq_s2sdm.text.folder import DataFolder
 
 HYPOTHESIS = re.compile(r"H-(\d+)\t[^\t]*\t(.*)")
 LOG_LINE = re.compile(r"\d{4}-\d\d-\d\d [\d:]+ \| (INFO|WARNING) \|")

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fairseq_s2sdm.captions.folder import CaptionFolder
-from fairseq_s2sdm.captions.scores import caption_scores, cider_of_each
-from fairseq_s2sdm.data.folder import DataFolder
-from fairseq_s2sdm.data.scoring import (
+from fairseq_s2sdm.captioning.folder import CaptionFolder
+from fairseq_s2sdm.captioning.scores import caption_scores, cider_of_each
+from fairseq_s2sdm.experiments.any_data import Data
+from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.scoring import (
     References,
     bleu_metric,
     bleu_of,
@@ -16,7 +17,6 @@ from fairseq_s2sdm.data.scoring import (
     corpus_score,
     sentence_statistics,
 )
-from fairseq_s2sdm.experiments.any_data import Data
 
 HEADINGS = {
     "bleu": "BLEU",

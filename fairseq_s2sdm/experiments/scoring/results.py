@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
-from fairseq_s2sdm.captions.folder import CaptionFolder
+from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.planning.methods import BASELINE
 from fairseq_s2sdm.experiments.planning.plan import Plan

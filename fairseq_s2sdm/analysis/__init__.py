@@ -1,1 +1,0 @@
-"""Where a model translates well, and what its encoder makes of a sentence."""

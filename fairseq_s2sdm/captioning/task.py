@@ -1,0 +1,144 @@
+"""Image captioning, on a folder of `s2sdm prepare --features`."""
+
+import dataclasses
+import math
+from argparse import Namespace
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Optional
+
+import torch
+from fairseq.data import Dictionary
+from fairseq.dataclass import FairseqDataclass
+from fairseq.logging import metrics
+from fairseq.models import ARCH_MODEL_REGISTRY
+from fairseq.tasks import FairseqTask, register_task
+from torch import Tensor
+
+from fairseq_s2sdm.captioning.dataset import CaptionDataset
+from fairseq_s2sdm.captioning.files import MOST_WORDS
+from fairseq_s2sdm.captioning.folder import CaptionFolder
+from fairseq_s2sdm.captioning.store import FeatureSettings
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.metrics.cider import CiderD
+from fairseq_s2sdm.metrics.rewards import FinalCider, Reward
+from fairseq_s2sdm.models.att2in import Att2inModel
+from fairseq_s2sdm.text.versions import newer_format
+
+TASK_NAME = "s2sdm_captioning"
+FORMAT_VERSION = 1  # of the task's entry in a checkpoint
+PAPERS_BEAM = 4
+LONGEST_OUTPUT = 50  # a young model rambles on to fairseq's limit of 200 words
+
+
+@dataclass
+class CaptioningConfig(FairseqDataclass):
+    data: Optional[str] = field(default=None, metadata={"help": "a folder of s2sdm prepare"})
+    eval_cider_beam: int = field(
+        default=1, metadata={"help": "the beam with which validation decodes, to log `cider`"}
+    )
+
+
+def require_image_model(arch: str) -> None:
+    """A model of another plugin is trusted."""
+    model = ARCH_MODEL_REGISTRY.get(arch, Att2inModel)
+    if model.__module__.split(".")[0] in ("fairseq", "fairseq_s2sdm") and model is not Att2inModel:
+        raise UserError(f"--arch {arch} does not read images. Use att2in or att2in2.")
+
+
+@register_task(TASK_NAME, dataclass=CaptioningConfig)
+class CaptioningTask(FairseqTask):
+    source_dictionary = None
+
+    def __init__(
+        self,
+        cfg: CaptioningConfig,
+        dictionary: Dictionary,
+        features: FeatureSettings,
+        folder: CaptionFolder | None = None,
+    ) -> None:
+        super().__init__(cfg)
+        self.dictionary, self.features, self.folder = dictionary, features, folder
+
+    @classmethod
+    def setup_task(cls, cfg: CaptioningConfig, **unused: Any) -> "CaptioningTask":
+        if cfg.eval_cider_beam < 1:
+            raise UserError(f"--eval-cider-beam {cfg.eval_cider_beam} must be 1 or more")
+        folder = CaptionFolder(Path(str(cfg.data)))
+        return cls(cfg, folder.target_dictionary, folder.features, folder)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "CaptioningTask":
+        """A checkpoint has all that decoding needs, so it can travel alone."""
+        if (version := state["format_version"]) > FORMAT_VERSION:
+            raise newer_format("the checkpoint", version, FORMAT_VERSION)
+        dictionary = Dictionary()
+        for word in state["words"]:
+            dictionary.add_symbol(word)
+        return cls(CaptioningConfig(), dictionary, FeatureSettings(**state["features"]))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "words": self.dictionary.symbols[self.dictionary.nspecial :],
+            "features": dataclasses.asdict(self.features),
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if "words" not in state_dict:
+            raise UserError("the checkpoint is not of a captioning model")
+        self.from_state(state_dict).require_same(self.dictionary, self.features)
+
+    def require_same(self, dictionary: Dictionary, features: FeatureSettings) -> None:
+        """On other data of the same sizes, a checkpoint would load and give nonsense."""
+        if dictionary.symbols != self.dictionary.symbols:
+            raise UserError("the checkpoint was trained with another dictionary than the data's")
+        if features != self.features:
+            raise UserError(f"the checkpoint was trained on {self.features}, not {features}")
+
+    @property
+    def target_dictionary(self) -> Dictionary:
+        return self.dictionary
+
+    def max_positions(self) -> tuple[None, int]:
+        return None, MOST_WORDS + 1
+
+    def load_dataset(self, split: str, *unused: Any, **also_unused: Any) -> None:
+        assert self.folder is not None
+        self.datasets[split] = CaptionDataset(self.folder, split)
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        require_image_model(getattr(cfg, "arch", None) or getattr(cfg, "_name", ""))
+        return super().build_model(cfg, from_checkpoint)
+
+    def build_generator(self, models: Any, args: Any, **kwargs: Any) -> Any:
+        generator = super().build_generator(models, args, **kwargs)
+        if not getattr(args, "unkpen", 0):
+            generator.unk_penalty = math.inf  # a rare word is unknown, and so <unk> is likely
+        return generator
+
+    def captions_of(self, models: Any, sample: dict[str, Any], beam: int) -> list[Tensor]:
+        """Each image's best tokens, without the end of sentence."""
+        generator = self.build_generator(models, Namespace(beam=beam, max_len_b=LONGEST_OUTPUT))
+        return [best["tokens"][:-1] for best, *_ in self.inference_step(generator, models, sample)]
+
+    def reward(self, split: str) -> Reward:
+        """With the end of sentence, or captions would learn to stop in mid-phrase."""
+        pad = self.dictionary.pad()
+        return FinalCider(CiderD(self.dataset(split).references.blocks(end=True), pad))
+
+    def valid_step(self, sample: dict[str, Any], model: Any, criterion: Any) -> Any:
+        loss, sample_size, log = super().valid_step(sample, model, criterion)
+        pad, eos = self.dictionary.pad(), self.dictionary.eos()
+        captions = self.captions_of([model], sample, self.cfg.eval_cider_beam)
+        hypotheses = torch.nn.utils.rnn.pad_sequence(captions, True, pad).unsqueeze(1)
+        references = sample["references"].masked_fill(sample["references"].eq(eos), pad)
+        log["cider"] = self.dataset(sample["split"]).cider(hypotheses, references).sum()
+        return loss, sample_size, log
+
+    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
+        super().reduce_metrics(logging_outputs, criterion)
+        logs = [log for log in logging_outputs if "cider" in log]
+        if images := float(sum(log["nsentences"] for log in logs)):
+            points = 100 * float(sum(log["cider"] for log in logs))
+            metrics.log_scalar("cider", points / images, images, round=2)

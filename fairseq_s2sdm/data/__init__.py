@@ -1,1 +1,0 @@
-"""Text, corpora and data folders."""

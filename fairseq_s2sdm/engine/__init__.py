@@ -1,0 +1,1 @@
+"""What all criteria share: the batch, the grid and its loss, sampling, ranks and hooks."""

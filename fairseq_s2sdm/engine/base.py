@@ -1,0 +1,92 @@
+"""What all our criteria share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Optional
+
+import torch
+from fairseq.criterions.label_smoothed_cross_entropy import (
+    LabelSmoothedCrossEntropyCriterion,
+    LabelSmoothedCrossEntropyCriterionConfig,
+)
+from omegaconf import II
+from torch import Tensor
+
+from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.engine.distributed import as_forward, private_randomness, rank, unwrapped
+from fairseq_s2sdm.engine.support import check_back_end, check_model, check_task
+from fairseq_s2sdm.engine.task_hooks import observe
+
+Log = dict[str, Any]
+
+
+@dataclass
+class TrainingCriterionConfig(LabelSmoothedCrossEntropyCriterionConfig):
+    seed: int = II("common.seed")
+    arch: Optional[str] = II("model._name")
+    ddp_backend: str = II("distributed_training.ddp_backend")
+    use_bmuf: bool = II("optimization.use_bmuf")
+    tpu: bool = II("common.tpu")
+
+
+class TrainingCriterion(LabelSmoothedCrossEntropyCriterion):
+    """Changes the training loss alone. Validation is label-smoothed cross-entropy on the clean
+    pairs, so its loss compares with that of any other run."""
+
+    name: ClassVar[str]
+
+    def __init__(self, cfg: TrainingCriterionConfig, task: Any) -> None:
+        check_task(task, self.name)
+        check_back_end(cfg, self.name)
+        super().__init__(
+            task, cfg.sentence_avg, cfg.label_smoothing, cfg.ignore_prefix_size, cfg.report_accuracy
+        )
+        self.cfg = cfg
+        self.progress = observe(task, self)
+        self.started = False
+
+    def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
+        """The loss summed over the batch, and summable figures that include `nll_loss`."""
+        raise NotImplementedError
+
+    def begin_training(self, model: Any) -> None:
+        """Called once before the first batch, with the bare model on its device."""
+
+    def end_update(self, model: Any) -> None:
+        """Called after each step of the model's optimiser."""
+
+    def abandon_update(self) -> None:
+        """Called instead of `end_update` when fairseq throws the update's gradients away."""
+
+    def begin_epoch(self, model: Any) -> None:
+        if not self.started:
+            check_model(unwrapped(model), self.name, self.cfg.arch)
+            self.begin_training(unwrapped(model))
+            self.started = True
+
+    def forward(
+        self, model: Any, sample: dict[str, Any], reduce: bool = True
+    ) -> tuple[Tensor, int, Log]:
+        if not model.training:
+            return self.cross_entropy(model, sample, reduce)
+        self.begin_epoch(model)
+        batch = Batch.from_sample(sample, self.task, self.ignore_prefix_size)
+        batch = replace(batch, loss_scale=self.progress.loss_scale)
+        loss, figures = as_forward(model, lambda bare: self.training_loss(bare, batch))
+        sentences = len(batch.target)
+        sample_size = sentences if self.sentence_avg else sample["ntokens"]
+        counts = {"ntokens": sample["ntokens"], "nsentences": sentences, "sample_size": sample_size}
+        return loss, sample_size, {"loss": loss.detach(), **counts, **figures}
+
+    def cross_entropy(
+        self, model: Any, sample: dict[str, Any], reduce: bool = True
+    ) -> tuple[Tensor, int, Log]:
+        return super().forward(model, sample, reduce)
+
+    @contextmanager
+    def randomness(self, device: torch.device) -> Iterator[None]:
+        """Draws that differ by update, batch and rank, and are the same after a resume."""
+        key = (self.cfg.seed, self.progress.update, self.progress.batch, rank())
+        with private_randomness(device, *key):
+            yield

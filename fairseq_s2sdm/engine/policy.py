@@ -1,0 +1,108 @@
+"""The model as a policy: it samples its own outputs, and is scored on them.
+
+The policy is the one that decoding uses: no dropout, and never a padding token.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fairseq_s2sdm.augmenters.base import draw_tokens
+from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.engine.grid import decode_grid, encode
+from fairseq_s2sdm.engine.kernel import Chunk, chunked_loss
+from fairseq_s2sdm.metrics.rewards import last_tokens
+
+LENGTH_RATIO, LENGTH_MARGIN = 1.5, 5  # a sample is cut off at this length, given its reference's
+SHRINK_AT = 0.75  # dropping finished rows copies every cache, so it waits until this share is left
+
+
+@contextmanager
+def without_dropout(model: nn.Module) -> Iterator[None]:
+    """Evaluation mode, but for torch's RNNs: cuDNN gives no gradient in that mode."""
+    rates = {module: module.dropout for module in model.modules() if isinstance(module, nn.RNNBase)}
+    # --checkpoint-activations would run these again in the backward pass, with dropout back on.
+    recomputed = {m: m.forward for m in model.modules() if hasattr(m, "precheckpoint_forward")}
+    was_training = model.training
+    model.eval()
+    for rnn in rates:
+        rnn.train().dropout = 0.0
+    for module in recomputed:
+        vars(module)["forward"] = module.precheckpoint_forward
+    try:
+        yield
+    finally:
+        model.train(was_training)
+        for rnn, rate in rates.items():
+            rnn.dropout = rate
+        for module, forward in recomputed.items():
+            vars(module)["forward"] = forward
+
+
+@torch.no_grad()
+def sample_targets(
+    model: Any, batch: Batch, count: int, given: Tensor, *, greedy: bool = False
+) -> Tensor:
+    """As (batch, count, time). Each starts with the `given` (batch,) tokens of its reference."""
+    longest = batch.all_references.ne(batch.pad).sum(dim=2).amax(dim=1)
+    limits = LENGTH_RATIO * longest + LENGTH_MARGIN
+    limits = limits.long().clamp_max(int(model.max_decoder_positions()))
+    ends = last_tokens(batch.target, batch.pad)
+    example = torch.arange(len(given), device=given.device).repeat_interleave(count)
+    encoded, places = encode(model, batch, batch.source)
+    encoded = model.encoder.reorder_encoder_out(encoded, places[example])
+
+    samples = batch.target.new_full((len(example), int(limits.max())), batch.pad)
+    rows, history = torch.arange(len(example), device=given.device), batch.start[example, None]
+    running, most_given = torch.ones_like(rows, dtype=torch.bool), int(given.max())
+    caches: dict[str, Any] = {}
+    for step in range(samples.size(1)):
+        log_probs = next_token(model, history, encoded, caches, batch.pad)
+        token = log_probs.argmax(dim=1) if greedy else draw_tokens(log_probs)
+        if step < most_given:
+            token = batch.target[example, step].where(step < given[example], token)
+        samples[rows, step] = token.masked_fill(~running, batch.pad)
+        history = torch.cat([history, token.unsqueeze(1)], dim=1)
+        running &= token.ne(ends[example]) & (step + 1 < limits[example])
+        left = running.nonzero().squeeze(1)
+        if len(left) == 0:
+            break
+        if len(left) <= SHRINK_AT * len(rows):
+            model.decoder.reorder_incremental_state_scripting(caches, left)
+            encoded = model.encoder.reorder_encoder_out(encoded, left)
+            rows, example, history, running = (x[left] for x in (rows, example, history, running))
+    # Autocast keeps the weights that it cast in here, and those would carry no gradient.
+    torch.clear_autocast_cache()
+    return samples[:, : step + 1].unflatten(0, (-1, count))
+
+
+def next_token(model: Any, history: Tensor, encoded: Any, caches: Any, pad: int) -> Tensor:
+    """Log-probabilities up to a constant, as (rows, vocabulary)."""
+    output = model.decoder(history, encoder_out=encoded, incremental_state=caches)
+    log_probs = model.get_normalized_probs(output, log_probs=True)[:, -1].float()
+    # An overflow must reach fairseq as a loss that is not finite, and not stop the draw.
+    log_probs.nan_to_num_(nan=0.0)[:, pad] = -math.inf
+    return log_probs
+
+
+def policy_surrogate(
+    model: Any, batch: Batch, samples: Tensor, given: Tensor, advantages: Tensor
+) -> Tensor:
+    """−Σ advantage · log-probability over the drawn tokens. Both are (batch, count, time)."""
+    grid = decode_grid(model, batch, batch.source.unsqueeze(1), samples)
+    steps = torch.arange(samples.size(2), device=samples.device)
+    drawn = samples.ne(batch.pad) & (steps >= given.view(-1, 1, 1))
+    weights = advantages.flatten(0, 1)
+
+    def loss_of(chunk: Chunk) -> Tensor:
+        wanted = torch.stack([chunk.labels, torch.full_like(chunk.labels, batch.pad)], dim=1)
+        label, padding = chunk.log_probs.squeeze(1).gather(1, wanted).unbind(1)
+        log_policy = label - (-padding.expm1()).log()
+        return -(weights[chunk.rows][chunk.scored] * log_policy).sum()
+
+    return chunked_loss(dataclasses.replace(grid, scored=drawn.flatten(0, 1)), loss_of)

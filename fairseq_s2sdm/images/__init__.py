@@ -1,1 +1,0 @@
-"""From photos to grids of features, and the store that holds them."""

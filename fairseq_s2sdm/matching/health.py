@@ -1,0 +1,64 @@
+"""Notices an augmenter that has collapsed or run away, and says so once."""
+
+import logging
+
+import torch
+
+from fairseq_s2sdm.augmenters.base import Augmenter
+from fairseq_s2sdm.matching.side import Draw
+
+logger = logging.getLogger(__name__)
+
+WINDOW = 100  # updates of matching that are judged together
+FEWEST_EDITS = 200  # a window that should hold fewer says nothing, and is extended
+RATE_TOLERANCE = 2.0
+LARGEST_SHARE = 0.8  # of one token among all that the paraphrases bring in
+
+
+class HealthWatch:
+    """It looks at one rank's draws, and changes nothing in training."""
+
+    def __init__(self, side: str, augmenter: Augmenter) -> None:
+        self.side, self.augmenter, self.warned = side, augmenter, False
+        self.reset()
+
+    def reset(self) -> None:
+        self.updates = self.skipped = 0
+        self.edits = self.editable = self.introduced = torch.zeros(())
+
+    def observe(self, draw: Draw) -> None:
+        tokens = draw.paraphrases.tokens  # (batch, samples, time)
+        new = tokens.unsqueeze(-1).ne(draw.reference[:, None, None]).all(dim=-1)
+        new &= tokens.ne(self.augmenter.pad)
+        counts = torch.zeros(len(self.augmenter.dictionary), device=tokens.device)
+        counts.index_add_(0, tokens.flatten(), new.flatten().float())
+        self.introduced = self.introduced + counts
+        self.edits = self.edits + draw.paraphrases.edits.sum()
+        self.editable = self.editable + draw.editable
+
+    def end_update(self, stepped: bool) -> None:
+        self.updates += 1
+        self.skipped += not stepped
+        if self.warned or self.updates % WINDOW:
+            return
+        if self.editable * self.augmenter.settings.edit_rate >= FEWEST_EDITS:
+            if complaint := self.diagnose():
+                logger.warning(f"the {self.side} augmenter {complaint}")
+                self.warned = True
+            self.reset()
+
+    def diagnose(self) -> str | None:
+        asked, rate = self.augmenter.settings.edit_rate, float(self.edits / self.editable)
+        if self.skipped > self.updates / 2:
+            return "has run away: its gradients are not finite. Lower --dm-augmenter-lr."
+        if not asked / RATE_TOLERANCE <= rate <= asked * RATE_TOLERANCE:
+            return (
+                f"has {'collapsed' if rate < asked else 'run away'}: it edits {rate:.1%} of tokens "
+                f"against --dm-{self.side}-edit-rate {asked}. Lower --dm-augmenter-lr, or raise "
+                "--dm-augmenter-warmup."
+            )
+        total = self.introduced.sum()
+        if total >= FEWEST_EDITS / 2 and self.introduced.max() > LARGEST_SHARE * total:
+            word = self.augmenter.dictionary[int(self.introduced.argmax())]
+            return f"has collapsed: most of its edits write {word!r}. Lower --dm-augmenter-lr."
+        return None

@@ -1,1 +1,0 @@
-"""The maths: tensors in, surrogate losses out. Imports torch alone."""

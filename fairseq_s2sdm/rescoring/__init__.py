@@ -1,1 +1,0 @@
-"""Reranking n-best lists with a model or an ensemble."""

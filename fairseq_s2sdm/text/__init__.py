@@ -1,0 +1,1 @@
+"""Parallel text: reading it, cutting it into subwords, its data folder and its task."""

@@ -1,0 +1,149 @@
+"""A folder of `s2sdm prepare` or of `fairseq-preprocess`, or a model folder, opened for reading."""
+
+import dataclasses
+import hashlib
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairseq.data import Dictionary
+from torch import Tensor
+
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.text.binarized import dictionary_path, load_dictionary, load_sentences
+from fairseq_s2sdm.text.direction import choose_direction
+from fairseq_s2sdm.text.options import TextOptions, settings_seen_in
+from fairseq_s2sdm.text.pipeline import SUBWORD_FILES, TextPipeline
+from fairseq_s2sdm.text.raw_text import raw_path, raw_paths
+from fairseq_s2sdm.text.references import aligned_lines, by_sentence, read_references
+from fairseq_s2sdm.text.settings import FolderSettings
+
+SPLITS = ("train", "valid", "test")
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    path: Path
+    source_dictionary: Dictionary
+    target_dictionary: Dictionary
+    source_pipeline: TextPipeline
+    target_pipeline: TextPipeline
+    options: TextOptions
+
+    @classmethod
+    def open(cls, path: Path | str, overrides: TextOptions | None = None) -> "DataFolder":
+        path, options = Path(path), overrides or TextOptions()
+        if not path.is_dir():
+            raise UserError(f"there is no data folder {path}")
+        recorded = FolderSettings.load(path)
+        sides = {s.language: s for s in (recorded.source, recorded.target)} if recorded else {}
+        dictionaries, pipelines = [], []
+        for language in choose_direction(path, recorded, options):
+            dictionary = load_dictionary(path, language)
+            vocabulary = frozenset(dictionary.symbols[dictionary.nspecial :])
+            found = sides.get(language) or settings_seen_in(vocabulary, language)
+            kept = path / SUBWORD_FILES[found.subwords] if recorded and found.subwords else None
+            dictionaries.append(dictionary)
+            pipelines.append(
+                options.pipeline(found, kept if kept and kept.exists() else None, vocabulary)
+            )
+        return cls(path, dictionaries[0], dictionaries[1], pipelines[0], pipelines[1], options)
+
+    @property
+    def source_lang(self) -> str:
+        return self.source_pipeline.settings.language
+
+    @property
+    def target_lang(self) -> str:
+        return self.target_pipeline.settings.language
+
+    @property
+    def lowercased(self) -> bool:
+        return self.target_pipeline.settings.lowercase
+
+    @property
+    def joined_dictionary(self) -> bool:
+        return self.source_dictionary == self.target_dictionary
+
+    @property
+    def splits(self) -> list[str]:
+        return [split for split in SPLITS if self._prefix(split, self.source_lang)]
+
+    def size(self, split: str) -> int:
+        return len(self.source_ids(split))
+
+    def source_ids(self, split: str) -> Sequence[Tensor]:
+        return self._ids(split, self.source_lang, self.source_dictionary)
+
+    def target_ids(self, split: str) -> Sequence[Tensor]:
+        return self._ids(split, self.target_lang, self.target_dictionary)
+
+    def sources(self, split: str) -> list[str]:
+        """Raw text in input order. In a plain folder, unknown tokens show as <unk>."""
+        if (raw := raw_path(self.path, split, self.source_lang)).is_file():
+            return aligned_lines(raw, self.size(split), f"the {split} split")
+        return _decode(self.source_ids(split), self.source_dictionary, self.source_pipeline)
+
+    def references(self, split: str) -> list[str]:
+        """Each sentence's first reference."""
+        return [references[0] for references in self.all_references(split)]
+
+    def all_references(self, split: str) -> list[list[str]]:
+        """Raw text for each sentence, fit for scoring: never subwords or unknown tokens."""
+        size, name = self.size(split), f"the {split} split"
+        if given := self.options.reference_files(split):
+            return read_references(given, size, name, self.target_pipeline)
+        if raw := raw_paths(self.path, split, self.target_lang):
+            return by_sentence([aligned_lines(file, size, name) for file in raw])
+        ids, unknown = self.target_ids(split), self.target_dictionary.unk()
+        if spoilt := sum(unknown in ids[i] for i in range(len(ids))):
+            raise UserError(
+                f"{spoilt} of the {len(ids)} {split} references in {self.path} hold unknown "
+                f"tokens, so they cannot be scored. Give the raw text: --references {split}=FILE"
+            )
+        return [[line] for line in _decode(ids, self.target_dictionary, self.target_pipeline)]
+
+    def fingerprint(self) -> str:
+        """A hash of all that training and scoring read. Moving the folder does not change it."""
+        digest = hashlib.sha256()
+        for pipeline in (self.source_pipeline, self.target_pipeline):
+            language = pipeline.settings.language
+            digest.update(repr(dataclasses.astuple(pipeline.settings)).encode())
+            files = [dictionary_path(self.path, language), pipeline.subword_file]
+            for split in self.splits:
+                prefix = self._prefix(split, language)
+                files += [Path(f"{prefix}{end}") for end in ("", ".idx", ".bin")]
+                files += raw_paths(self.path, split, language) or [None]
+                files += self.options.reference_files(split) or [None]
+            for file in files:
+                content = Path(file).read_bytes() if file and Path(file).is_file() else b""
+                digest.update(hashlib.sha256(content).digest())
+        return digest.hexdigest()
+
+    def save_text_processing(self, out: Path) -> None:
+        """Copies what raw text needs on its way to ids and back. `open` reads the copy."""
+        for pipeline in (self.source_pipeline, self.target_pipeline):
+            language, subwords = pipeline.settings.language, pipeline.settings.subwords
+            shutil.copyfile(dictionary_path(self.path, language), dictionary_path(out, language))
+            if subwords and pipeline.subword_file:
+                shutil.copyfile(pipeline.subword_file, out / SUBWORD_FILES[subwords])
+        FolderSettings(self.source_pipeline.settings, self.target_pipeline.settings).save(out)
+
+    def _prefix(self, split: str, language: str) -> Path | None:
+        """Like fairseq, takes the files of the opposite direction too."""
+        source, target = self.source_lang, self.target_lang
+        for pair in (f"{source}-{target}", f"{target}-{source}"):
+            prefix = self.path / f"{split}.{pair}.{language}"
+            if prefix.is_file() or Path(f"{prefix}.idx").is_file():
+                return prefix
+        return None
+
+    def _ids(self, split: str, language: str, dictionary: Dictionary) -> Sequence[Tensor]:
+        if (prefix := self._prefix(split, language)) is None:
+            raise UserError(f"{self.path} has no {split} split for {language}")
+        return load_sentences(prefix, dictionary)
+
+
+def _decode(ids: Sequence[Tensor], dictionary: Dictionary, pipeline: TextPipeline) -> list[str]:
+    return [pipeline.decode(dictionary.string(ids[i])) for i in range(len(ids))]

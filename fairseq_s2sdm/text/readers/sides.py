@@ -1,0 +1,67 @@
+"""Sentence pairs from a file for each language, named by their common prefix."""
+
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.text.readers import ted
+from fairseq_s2sdm.text.text import Example, Pair, read_lines
+
+ENDINGS = ("", ".gz", ".xml", ".xml.gz")
+
+
+def read_prefix(prefix: Path, source_lang: str, target_lang: str) -> Sequence[Example]:
+    """PREFIX.de with PREFIX.en or, for several references, PREFIX.en0, PREFIX.en1 and so on."""
+    source_file, target_files = side_file(prefix, source_lang), _target_files(prefix, target_lang)
+    target_files = [file for file in target_files if file != source_file]
+    if source_file is None or not target_files:
+        name = f"{prefix}.{target_lang if source_file else source_lang}"
+        table = "" if source_file or target_files else f"{prefix}, "
+        raise UserError(f"there is no file {table}{name} or {name}.gz")
+    first, *others = (_read_pairs(source_file, file) for file in target_files)
+    if not others:
+        return first
+    return [(*pair, *(t for _, t in more)) for pair, *more in zip(first, *others, strict=False)]
+
+
+def pairs_of(examples: Sequence[Example]) -> list[Pair]:
+    """A pair for each reference."""
+    return [(source, target) for source, *targets in examples for target in targets]
+
+
+def side_file(prefix: Path, language: str) -> Path | None:
+    files = (Path(f"{prefix}.{language}{ending}") for ending in ENDINGS)
+    return next(filter(Path.is_file, files), None)
+
+
+def _target_files(prefix: Path, language: str) -> list[Path]:
+    if single := side_file(prefix, language):
+        return [single]
+    files = []
+    for number in count():
+        if file := side_file(prefix, f"{language}{number}"):
+            files.append(file)
+        elif number > 0:  # the numbers may start from 0 or from 1
+            break
+    return files
+
+
+def _read_pairs(source_file: Path, target_file: Path) -> list[Pair]:
+    if source_file.name.removesuffix(".gz").endswith(".xml"):
+        return ted.read_segments(source_file, target_file)
+    sources, targets = read_lines(source_file), read_lines(target_file)
+    if len(sources) != len(targets) and _text_length(sources) != _text_length(targets):
+        raise UserError(
+            f"the sides must be equally long, but {source_file} has {len(sources)} lines "
+            f"and {target_file} has {len(targets)}"
+        )
+    pairs = list(zip(sources, targets, strict=False))
+    if ted.is_tagged(sources) and ted.is_tagged(targets):
+        return ted.without_tags(pairs, f"{source_file} and {target_file.name}")
+    return pairs
+
+
+def _text_length(lines: Sequence[str]) -> int:
+    """Without the empty lines that an editor leaves at the end of one file."""
+    return next((length for length in range(len(lines), 0, -1) if lines[length - 1]), 0)

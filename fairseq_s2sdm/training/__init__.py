@@ -1,1 +1,0 @@
-"""The loss kernel, the stages, and the training of the augmenters."""
