@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install test test-gpu test-install demo
+.PHONY: install test test-quick test-gpu test-install demo
 
 install: .venv/installed
 
@@ -18,6 +18,9 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-quick: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
 
 test-gpu: install
 	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch sees no GPU")'
