@@ -8,6 +8,7 @@ from pathlib import Path
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.readers.columns import Layout, find_layout
 from fairseq_s2sdm.text.readers.delimited import Row, delimited_rows
+from fairseq_s2sdm.text.readers.records import record_rows
 from fairseq_s2sdm.text.readers.workbook import workbook_sheets
 from fairseq_s2sdm.text.text import Pair, normalize
 
@@ -15,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 200
 WORKBOOKS = (".xlsx", ".xlsm")
-OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".tmx", ".xml", ".zip")
+OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".tmx", ".xml", ".zip")
 
 
 def read_table(
@@ -26,7 +27,8 @@ def read_table(
         raise UserError(f"{path}: {path.suffix} files are not read. Save it as CSV, TSV or XLSX.")
     if path.suffix.lower() in WORKBOOKS:
         return _read_workbook(path, languages, columns)
-    rows = filled(delimited_rows(path))
+    is_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl"))
+    rows = filled(record_rows(path) if is_json else delimited_rows(path))
     sample = list(islice(rows, SAMPLE_ROWS))
     top = list(dropwhile(lambda row: len(row[1]) == 1, sample))  # without titles
     layout = find_layout(top, languages, columns, str(path))

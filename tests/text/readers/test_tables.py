@@ -2,6 +2,7 @@ import csv
 import datetime
 import gzip
 import io
+import json
 
 import openpyxl
 import pytest
@@ -152,3 +153,8 @@ def test_a_workbook_without_a_header(tmp_path):
 def test_an_ambiguous_table_is_refused_with_the_cause(tmp_path, name, content, columns, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, content, name, columns)
+
+
+def test_json_lines_as_a_hub_exports_them(tmp_path):
+    records = ({"id": n, "translation": {"en": t, "de": s}} for n, (s, t) in enumerate(PAIRS))
+    assert read(tmp_path, "\n".join(map(json.dumps, records)), "train.json") == PAIRS
