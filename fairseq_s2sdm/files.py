@@ -1,14 +1,113 @@
-"""Writing a file or a folder whole or not at all."""
+"""Reading and writing lines and JSON records. A file or folder is written whole or not at all."""
 
+import gzip
+import json
+import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, TypeVar
 
 from fairseq_s2sdm.errors import UserError
+
+Parsed = TypeVar("Parsed")
+
+MAX_FILE_BYTES = 1_000_000_000  # after unzipping; a corpus is held in memory
+MAX_LINE_BYTES = 1_000_000
+MAX_LINES = 10_000_000
+
+
+def stream_lines(
+    stream: IO[bytes] | gzip.GzipFile, name: str, *, any_size: bool = False
+) -> Iterator[str]:
+    """Lines as they are written. Only a line feed ends one, so that two sides stay aligned."""
+    size = 0
+    for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), 1):
+        if not any_size:
+            check_size(size := size + len(raw), name, lines=number)
+        if number == 1 and not raw.endswith(b"\n") and raw.count(b"\r") > 1:
+            raise UserError(f"{name} ends its lines with CR alone. Save it with LF or CRLF.")
+        if len(raw) > MAX_LINE_BYTES:
+            raise UserError(f"{name}, line {number}, is over the limit of {MAX_LINE_BYTES:,} bytes")
+        try:
+            line = raw.decode("utf-8-sig" if number == 1 else "utf-8")
+        except UnicodeDecodeError:
+            raise UserError(f"{name}, line {number}, is not UTF-8. Save it as UTF-8.") from None
+        if number == 1 and raw.count(0) > 1:  # UTF-16 with no byte-order mark passes for UTF-8
+            raise UserError(f"{name}, line 1, holds null bytes. Save it as UTF-8.")
+        yield line.rstrip("\r\n")
+
+
+def file_lines(path: Path, *, any_size: bool = False) -> Iterator[str]:
+    """The lines of a UTF-8 file, plain or gzipped. `any_size` is for a reader that keeps few."""
+    if not path.exists() or path.is_dir():
+        raise UserError(f"there is no file {path}")
+    if not any_size:
+        check_size(path.stat().st_size, str(path))
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            yield from stream_lines(stream, str(path), any_size=any_size)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{path} is not a whole gzip file: {error}") from None
+
+
+def read_text(path: Path) -> str:
+    return "".join(f"{line}\n" for line in file_lines(path))
+
+
+def check_size(size: int, name: str, lines: int = 0) -> None:
+    if size > MAX_FILE_BYTES:
+        raise UserError(f"{name} is over the limit of {MAX_FILE_BYTES:,} bytes of text")
+    if lines > MAX_LINES:
+        raise UserError(f"{name} is over the limit of {MAX_LINES:,} lines")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def read_versioned(path: Path, newest: int, parse: Callable[[Any], Parsed]) -> Parsed:
+    """A JSON record of ours, which carries the version of its format, as `parse` reads it."""
+    text = read_text(path)
+    try:
+        record = json.loads(text)
+        refuse_newer_format(path, record["format_version"], newest)
+        return parse(record)
+    except UserError:
+        raise
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged ({error!r})") from None
+
+
+def refuse_newer_format(name: Path | str, version: int, newest: int) -> None:
+    if version > newest:
+        raise UserError(
+            f"{name} has format version {version}, and this fairseq-s2sdm reads up to version "
+            f"{newest}. Upgrade fairseq-s2sdm."
+        )
+
+
+def link_from(folder: Path, target: Path) -> str:
+    """How a record in `folder` names `target`, so that the two can move together."""
+    return os.path.relpath(target.resolve(), folder.resolve())
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_file(path) as file:
+        file.write(text)
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    with atomic_file(path) as file:
+        file.writelines(f"{line}\n" for line in lines)
+
+
+def write_json(path: Path, record: Any) -> None:
+    write_text(path, json.dumps(record, ensure_ascii=False, indent=2, allow_nan=False) + "\n")
 
 
 @contextmanager
