@@ -19,7 +19,7 @@ from fairseq_s2sdm.augmenters.base import (
 from fairseq_s2sdm.augmenters.cursor import Cursor
 from fairseq_s2sdm.augmenters.pieces import in_pieces
 from fairseq_s2sdm.augmenters.registry import register_augmenter
-from fairseq_s2sdm.metrics.edits import edit_distance
+from fairseq_s2sdm.metrics.rewards import edit_distance
 from fairseq_s2sdm.models.attention_gru import AttentionGRUConfig, AttentionGRUModel
 
 STEERING_GAIN = 0.25

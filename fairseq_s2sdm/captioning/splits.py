@@ -5,8 +5,12 @@ import random
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fairseq_s2sdm.captioning.files import read_captions, read_names
-from fairseq_s2sdm.captioning.image import CaptionedImage, NameIndex
+from fairseq_s2sdm.captioning.caption_files import (
+    CaptionedImage,
+    NameIndex,
+    read_captions,
+    read_names,
+)
 from fairseq_s2sdm.captioning.store import FeatureStore
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.folder import SPLITS

@@ -1,35 +1,47 @@
-"""The feature store: each image's regions, end to end in one memory-mapped file."""
+"""The feature store: each image's regions, end to end in one memory-mapped file.
+
+Whenever a writer is killed, what the index lists is whole.
+"""
 
 import dataclasses
+import fcntl
 import json
+import logging
+import os
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
 
+from fairseq_s2sdm.captioning.images import (
+    ARRAY_SUFFIXES,
+    PHOTO_SUFFIXES,
+    Backbone,
+    FeatureSettings,
+    checked,
+    open_photo,
+    read_regions,
+)
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.versions import read_versioned
+from fairseq_s2sdm.files import atomic_folder, require_vacant
+from fairseq_s2sdm.text.versions import link_from, read_versioned
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 SETTINGS_FILE, INDEX_FILE, FEATURES_FILE = "store.json", "index.jsonl", "features.f16"
 DTYPE = np.dtype("<f2")
-
-
-@dataclass(frozen=True)
-class FeatureSettings:
-    """What a new photo must go through to give the same kind of features."""
-
-    width: int
-    backbone: str | None = None  # imported features have none
-    image_size: int | None = None
-    grid: int | None = None
-
-    def __str__(self) -> str:
-        if self.backbone is None:
-            return f"imported features of width {self.width}"
-        return f"--backbone {self.backbone} --image-size {self.image_size} --grid {self.grid}"
+Append = Callable[[Mapping[str, np.ndarray]], None]  # each name's (regions, width)
+BATCH = 16
+READERS = 4
 
 
 @dataclass(frozen=True)
@@ -89,3 +101,119 @@ class FeatureStore:
 def settings_record(settings: FeatureSettings, origin: str) -> dict[str, Any]:
     features = dataclasses.asdict(settings)
     return {"format_version": FORMAT_VERSION, "features": features, "origin": origin}
+
+
+def create_store(path: Path, settings: FeatureSettings, origin: Path) -> None:
+    record = settings_record(settings, link_from(path, origin))
+    with atomic_folder(path) as folder:
+        (folder / SETTINGS_FILE).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+        (folder / INDEX_FILE).touch()
+        (folder / FEATURES_FILE).touch()
+
+
+@contextmanager
+def appending(path: Path) -> Iterator[tuple[FeatureStore, Append]]:
+    """Yields the store as it stood, and the function that adds to it."""
+    with (path / INDEX_FILE).open("ab") as index, (path / FEATURES_FILE).open("ab") as features:
+        try:
+            fcntl.flock(index, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"another process is writing to {path}") from None
+        store = FeatureStore(path)
+        index.truncate(store.index_bytes)
+        features.truncate(store.feature_bytes)
+
+        def append(images: Mapping[str, np.ndarray]) -> None:
+            lines = []
+            for name, regions in images.items():
+                features.write(content := regions.astype(DTYPE).tobytes())
+                lines.append(json.dumps([name, len(regions), zlib.crc32(content)]) + "\n")
+            features.flush()
+            os.fsync(features.fileno())  # before the index promises them
+            index.write("".join(lines).encode())
+            index.flush()
+
+        yield store, append
+
+
+def image_files(folder: Path) -> list[Path]:
+    """All photos below the folder, or else all NumPy files. Hidden files are a system's own."""
+    if not folder.is_dir():
+        raise UserError(f"there is no folder {folder}. Unpack an archive first.")
+    files = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        files += [Path(parent, name) for name in names if not name.startswith(".")]
+    for suffixes in (PHOTO_SUFFIXES, ARRAY_SUFFIXES):
+        if found := sorted(file for file in files if file.suffix.lower() in suffixes):
+            return found
+    raise UserError(f"{folder} holds no photos, and no .npz or .npy files")
+
+
+def check_out(out: Path) -> None:
+    if (out / SETTINGS_FILE).is_file():
+        FeatureStore(out)
+    else:
+        require_vacant(out)
+
+
+def store_features(
+    folder: Path, files: Sequence[Path], out: Path, backbone: Backbone | None
+) -> None:
+    """Without a backbone, the files are features already. What the store holds is not redone."""
+    settings = backbone.settings if backbone else FeatureSettings(_first_width(files))
+    if not (out / SETTINGS_FILE).is_file():
+        create_store(out, settings, folder)
+    with (
+        appending(out) as (store, append),
+        logging_redirect_tqdm([logging.getLogger("fairseq_s2sdm")]),
+    ):
+        if store.settings != settings:
+            raise UserError(f"{out} holds {store.settings}, and not {settings}: change --out")
+        names = {file: file.relative_to(folder).as_posix() for file in files}
+        left = [file for file in files if names[file] not in store.entries]
+        if done := len(files) - len(left):
+            logger.info(f"{done:,} of {len(files):,} images are in the store already")
+        with tqdm(total=len(files), initial=done, unit=" images", mininterval=1) as progress:
+            for start in range(0, len(left), BATCH):
+                found = regions_of(batch := left[start : start + BATCH], backbone, settings.width)
+                append({names[file]: regions for file, regions in found.items()})
+                done += len(found)
+                progress.update(len(batch))
+    if not done:
+        raise UserError(f"none of the {len(files):,} files in {folder} could be read")
+    skipped = f"; {len(files) - done:,} could not be read, as named above" * (done < len(files))
+    logger.info(f"{out} holds {done:,} images of {folder}, at width {settings.width:,}{skipped}")
+
+
+def regions_of(
+    files: Sequence[Path], backbone: Backbone | None, width: int
+) -> dict[Path, np.ndarray]:
+    """Of each file that can be read. The log names the others."""
+    if backbone is None:
+        return _readable(files, lambda file: read_regions(file, width))
+    pixels = _readable(files, lambda file: backbone.pixels(open_photo(file)))
+    grids = backbone.regions(list(pixels.values())) if pixels else ()
+    return {file: checked(grid, file) for file, grid in zip(pixels, grids, strict=True)}
+
+
+def _readable(files: Sequence[Path], read: Callable[[Path], np.ndarray]) -> dict[Path, np.ndarray]:
+    with ThreadPoolExecutor(READERS) as readers:
+        attempts = {file: readers.submit(read, file) for file in files}
+    found = {}
+    for file, attempt in attempts.items():
+        try:
+            found[file] = attempt.result()
+        except UserError as error:
+            logger.warning(f"skipped: {error}")
+    return found
+
+
+def _first_width(files: Sequence[Path]) -> int:
+    problems = []
+    for file in files[:BATCH]:
+        try:
+            return read_regions(file).shape[1]
+        except UserError as problem:
+            problems.append(problem)
+    raise problems[0]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from fairseq_s2sdm.captioning.extraction import BATCH, image_files
-from fairseq_s2sdm.captioning.json_files import coco_results
+from fairseq_s2sdm.captioning.caption_files import coco_results
+from fairseq_s2sdm.captioning.store import BATCH, image_files
 from fairseq_s2sdm.captioning.task import PAPERS_BEAM
 from fairseq_s2sdm.cli.options import log_to_standard_error, positive_integer, print_lines
 from fairseq_s2sdm.errors import UserError

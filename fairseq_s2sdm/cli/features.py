@@ -6,9 +6,8 @@ Run the same command again to resume, or to add new files.
 import argparse
 from pathlib import Path
 
-from fairseq_s2sdm.captioning.arrays import ARRAY_SUFFIXES
-from fairseq_s2sdm.captioning.backbone import Backbone
-from fairseq_s2sdm.captioning.extraction import check_out, image_files, store_features
+from fairseq_s2sdm.captioning.images import ARRAY_SUFFIXES, Backbone
+from fairseq_s2sdm.captioning.store import check_out, image_files, store_features
 from fairseq_s2sdm.cli.options import log_to_standard_error, positive_integer
 from fairseq_s2sdm.errors import UserError
 

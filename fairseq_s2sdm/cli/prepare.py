@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from fairseq_s2sdm.captioning.folder import CaptionFolder
-from fairseq_s2sdm.captioning.preparation import prepare_captions
+from fairseq_s2sdm.captioning.folder import CaptionFolder, prepare_captions
 from fairseq_s2sdm.captioning.splits import read_splits
 from fairseq_s2sdm.captioning.store import FeatureStore
 from fairseq_s2sdm.cli.options import log_to_standard_error, positive_integer

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from fairseq_s2sdm.captioning.json_files import coco_results
-from fairseq_s2sdm.captioning.pairing import read_pairs
-from fairseq_s2sdm.captioning.scores import NAMES, caption_scores, meteor, meteor_needs
+from fairseq_s2sdm.captioning.caption_files import coco_results
+from fairseq_s2sdm.captioning.scores import NAMES, caption_scores, meteor, meteor_needs, read_pairs
 from fairseq_s2sdm.cli.options import log_to_standard_error
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_file

@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.models.recurrent_decoder import RecurrentDecoder
-from fairseq_s2sdm.models.state_decoder import StateDecoder
+from fairseq_s2sdm.models.sutskever_lstm import StateDecoder
 from fairseq_s2sdm.padding import padded_regions, padding_order, reorder_time, repad
 
 # Each of these is `extract_features` and then `output_layer`, and nothing else.

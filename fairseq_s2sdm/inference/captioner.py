@@ -1,23 +1,49 @@
 """Photos in, captions out."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from fairseq import utils
+from fairseq.models import BaseFairseqModel
 
-from fairseq_s2sdm.captioning.arrays import ARRAY_SUFFIXES, read_regions
-from fairseq_s2sdm.captioning.backbone import Backbone
-from fairseq_s2sdm.captioning.dataset import as_model_input
-from fairseq_s2sdm.captioning.extraction import BATCH
 from fairseq_s2sdm.captioning.folder import CaptionFolder
-from fairseq_s2sdm.captioning.photos import open_photo
-from fairseq_s2sdm.captioning.task import PAPERS_BEAM
+from fairseq_s2sdm.captioning.images import ARRAY_SUFFIXES, Backbone, open_photo, read_regions
+from fairseq_s2sdm.captioning.store import BATCH
+from fairseq_s2sdm.captioning.task import PAPERS_BEAM, TASK_NAME, CaptioningTask, as_model_input
 from fairseq_s2sdm.captioning.words import readable
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.inference.caption_checkpoint import CaptionCheckpoint
+from fairseq_s2sdm.inference.checkpoint_file import (
+    build_model,
+    load_state,
+    task_setting,
+    weights_file,
+)
+
+
+@dataclass(frozen=True)
+class CaptionCheckpoint:
+    path: Path  # the file of weights
+    state: dict[str, Any]
+    task: CaptioningTask
+
+    @classmethod
+    def open(cls, path: Path | str, data: CaptionFolder | None = None) -> "CaptionCheckpoint":
+        """It must fit `data`, if that is given."""
+        state = load_state(file := weights_file(path))
+        if (name := task_setting(state["cfg"].task, "_name")) != TASK_NAME:
+            raise UserError(f"{file} is for --task {name}, and does not caption images")
+        task = CaptioningTask.from_state(state["task_state"])
+        if data is not None:
+            task.require_same(data.target_dictionary, data.features)
+        return cls(file, state, task)
+
+    def model(self) -> BaseFairseqModel:
+        return build_model(self.path, self.state, self.task)
 
 
 class Captioner:

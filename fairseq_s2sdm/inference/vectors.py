@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.ensemble import Ensemble
-from fairseq_s2sdm.models.state_encoder import StateEncoder
+from fairseq_s2sdm.models.sutskever_lstm import StateEncoder
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ from fairseq_s2sdm.augmenters.registry import AUGMENTERS, FEATURE_AUGMENTERS
 from fairseq_s2sdm.engine.base import TrainingCriterionConfig
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.matching.estimator import CREDITS
-from fairseq_s2sdm.metrics import SIMILARITIES
+from fairseq_s2sdm.metrics.rewards import SIMILARITIES
 
 MOST_SAMPLES, MOST_SYNONYMS, WIDEST_AUGMENTER = 64, 64, 4096
 # For the source and target augmenters below, and then for any others.

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fairseq_s2sdm.augmenters.base import Augmenter, Paraphrases
 from fairseq_s2sdm.augmenters.storage import describe
-from fairseq_s2sdm.metrics import SIMILARITIES
+from fairseq_s2sdm.metrics.rewards import SIMILARITIES
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,26 @@
 """The translation model of Chen et al.: a bidirectional GRU encoder and additive attention."""
 
+import math
 from argparse import Namespace
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from fairseq.data import Dictionary
 from fairseq.dataclass import FairseqDataclass
-from fairseq.models import FairseqEncoderDecoderModel, register_model, register_model_architecture
+from fairseq.models import (
+    FairseqEncoder,
+    FairseqEncoderDecoderModel,
+    register_model,
+    register_model_architecture,
+)
 from fairseq.models.transformer import Embedding
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.models.gru_decoder import GRUDecoder
-from fairseq_s2sdm.models.gru_encoder import GRUEncoder
+from fairseq_s2sdm.models.recurrent_decoder import RecurrentDecoder
+from fairseq_s2sdm.padding import padding_order, reorder_time
 
 
 @dataclass
@@ -29,6 +38,108 @@ class AttentionGRUConfig(FairseqDataclass):
     share_all_embeddings: bool = field(
         default=False, metadata={"help": "share all embeddings; needs a joined dictionary"}
     )
+
+
+class GRUEncoder(FairseqEncoder):
+    """One bidirectional layer. It takes rows in any order, padded on either side."""
+
+    def __init__(
+        self, dictionary: Dictionary, embed_tokens: nn.Embedding, hidden_size: int, dropout: float
+    ) -> None:
+        super().__init__(dictionary)
+        self.embed_tokens = embed_tokens
+        self.dropout = nn.Dropout(dropout)
+        self.gru = nn.GRU(
+            embed_tokens.embedding_dim, hidden_size, batch_first=True, bidirectional=True
+        )
+        self.output_size = 2 * hidden_size
+
+    def forward(
+        self, src_tokens: Tensor, src_lengths: Tensor | None = None, **unused: Any
+    ) -> dict[str, Tensor]:
+        padding = src_tokens.eq(self.dictionary.pad())
+        order = padding_order(src_tokens, self.dictionary.pad())
+        embedded = self.dropout(self.embed_tokens(src_tokens.gather(1, order)))
+        lengths = (~padding).sum(dim=1).cpu()
+        packed, last = self.gru(
+            pack_padded_sequence(embedded, lengths, batch_first=True, enforce_sorted=False)
+        )
+        states, _ = pad_packed_sequence(packed, batch_first=True, total_length=src_tokens.size(1))
+        return {
+            "states": self.dropout(reorder_time(states, order.argsort(dim=1))),  # (batch, time, 2h)
+            "last": torch.cat(tuple(last), dim=-1),  # (batch, 2h)
+            "padding": padding,  # (batch, time)
+        }
+
+    def reorder_encoder_out(
+        self, encoder_out: dict[str, Tensor], new_order: Tensor
+    ) -> dict[str, Tensor]:
+        return {name: value.index_select(0, new_order) for name, value in encoder_out.items()}
+
+
+class GRUDecoder(RecurrentDecoder):
+    """One layer with additive attention. Each step also reads the context of the step before."""
+
+    def __init__(
+        self,
+        dictionary: Dictionary,
+        embed_tokens: nn.Embedding,
+        *,
+        hidden_size: int,
+        context_size: int,
+        dropout: float,
+        share_embeddings: bool,
+    ) -> None:
+        super().__init__(dictionary)
+        embed_dim = embed_tokens.embedding_dim
+        self.embed_tokens = embed_tokens
+        self.dropout = nn.Dropout(dropout)
+        self.first_state = nn.Linear(context_size, hidden_size)
+        self.cell = nn.GRUCell(embed_dim + context_size, hidden_size)
+        self.key = nn.Linear(context_size, hidden_size)
+        self.query = nn.Linear(hidden_size, hidden_size, bias=False)
+        self.energy = nn.Linear(hidden_size, 1, bias=False)
+        self.readout = nn.Linear(hidden_size + context_size + embed_dim, embed_dim)
+        self.output_projection = nn.Linear(embed_dim, len(dictionary))
+        if share_embeddings:
+            self.output_projection.weight = embed_tokens.weight
+
+    def extract_features(
+        self,
+        prev_output_tokens: Tensor,
+        encoder_out: dict[str, Tensor],
+        incremental_state: dict[str, Any] | None = None,
+        **unused: Any,
+    ) -> tuple[Tensor, dict[str, Any]]:
+        """Returns (batch, time, embed_dim); when decoding incrementally, the last step alone."""
+        carried = self.get_incremental_state(incremental_state, "carried")
+        if carried is None:
+            state = self.first_state(encoder_out["last"]).tanh()
+            context, keys = torch.zeros_like(encoder_out["last"]), self.key(encoder_out["states"])
+        else:
+            state, context, keys = carried["state"], carried["context"], carried["keys"]
+            prev_output_tokens = prev_output_tokens[:, -1:]
+
+        embedded = self.dropout(self.embed_tokens(prev_output_tokens))
+        # Padding on the left must not move the state.
+        real = prev_output_tokens.ne(self.dictionary.pad()).unsqueeze(-1)
+        steps, attention = [], []
+        for token, moves in zip(embedded.unbind(1), real.unbind(1), strict=True):
+            state = self.cell(torch.cat([token, context], dim=-1), state).where(moves, state)
+            weights = self.attend(state, keys, encoder_out["padding"])
+            context = torch.bmm(weights.unsqueeze(1), encoder_out["states"]).squeeze(1) * moves
+            steps.append(torch.cat([state, context, token], dim=-1))
+            attention.append(weights)
+
+        carried = {"state": state, "context": context, "keys": keys}
+        self.set_incremental_state(incremental_state, "carried", carried)
+        features = self.dropout(self.readout(torch.stack(steps, dim=1)).tanh())
+        return features, {"attn": [torch.stack(attention, dim=1)]}
+
+    def attend(self, state: Tensor, keys: Tensor, padding: Tensor) -> Tensor:
+        """Weights over the source, as (batch, source time)."""
+        energies = self.energy((keys + self.query(state).unsqueeze(1)).tanh()).squeeze(-1)
+        return energies.float().masked_fill(padding, -math.inf).softmax(dim=-1).type_as(keys)
 
 
 @register_model("attention_gru", dataclass=AttentionGRUConfig)

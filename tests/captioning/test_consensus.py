@@ -3,8 +3,7 @@ import torch
 from pycocoevalcap.cider.cider import Cider
 
 from fairseq_s2sdm.augmenters.consensus import ConsensusSampler
-from fairseq_s2sdm.captioning.word_ids import WordIds
-from fairseq_s2sdm.metrics.cider import CiderD
+from fairseq_s2sdm.metrics.cider import CiderD, WordIds
 from fairseq_s2sdm.metrics.rewards import FinalCider
 from tests import toy
 

@@ -7,10 +7,8 @@ import torch
 from PIL import Image
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.captioning.backbone import Backbone
-from fairseq_s2sdm.captioning.photos import open_photo
-from fairseq_s2sdm.captioning.store import FeatureStore
-from fairseq_s2sdm.captioning.store_writer import appending
+from fairseq_s2sdm.captioning.images import Backbone, open_photo
+from fairseq_s2sdm.captioning.store import FeatureStore, appending
 from tests.captioning.scenes import s2sdm, write_features, write_photos
 
 

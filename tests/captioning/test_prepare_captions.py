@@ -6,9 +6,8 @@ import openpyxl
 import pytest
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.captioning.files import read_captions
+from fairseq_s2sdm.captioning.caption_files import NameIndex, read_captions
 from fairseq_s2sdm.captioning.folder import CaptionFolder
-from fairseq_s2sdm.captioning.image import NameIndex
 from tests.captioning.scenes import s2sdm
 
 WORDS = {"a.jpg": ["a dog 's toy red", "a big dog"], "b.jpg": ["a cat"]}

@@ -11,9 +11,9 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
-from fairseq_s2sdm.captioning import word_ids
 from fairseq_s2sdm.captioning.scores import caption_scores, cider_of_each
 from fairseq_s2sdm.captioning.words import caption_words, readable, words_of_file
+from fairseq_s2sdm.metrics import cider as cider_module
 from tests import toy
 from tests.captioning.scenes import s2sdm
 
@@ -31,7 +31,7 @@ def sentences(rng, count):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_scores_agree_with_the_oracle(seed, monkeypatch):
-    monkeypatch.setattr(word_ids, "COMPARISONS_AT_ONCE", 7000)  # several blocks
+    monkeypatch.setattr(cider_module, "COMPARISONS_AT_ONCE", 7000)  # several blocks
     rng = random.Random(seed)
     ours, references = ["", *sentences(rng, 39)], [sentences(rng, 1 + n % 5) for n in range(40)]
     both = dict(enumerate(references)), {n: [text] for n, text in enumerate(ours)}
@@ -60,7 +60,7 @@ def test_the_reward_counts_the_end_and_takes_frequencies_from_training_images(da
 
 
 def test_an_unknown_word_is_not_matched_by_the_unknown_token():
-    ids = word_ids.WordIds([["a rare word"]], dictionary := toy.dictionary_of(["a"]))
+    ids = cider_module.WordIds([["a rare word"]], dictionary := toy.dictionary_of(["a"]))
     assert ids.caption(0).tolist() == [4, 5, 6, dictionary.eos()]
 
 

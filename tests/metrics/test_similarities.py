@@ -5,8 +5,7 @@ import sacrebleu
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from fairseq_s2sdm.metrics.bleu import prefix_bleu
-from fairseq_s2sdm.metrics.edits import edit_similarity
+from fairseq_s2sdm.metrics.rewards import edit_similarity, prefix_bleu
 
 PAD = 1
 

@@ -13,7 +13,7 @@ from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags
-from fairseq_s2sdm.inference.caption_checkpoint import CaptionCheckpoint
+from fairseq_s2sdm.inference.captioner import CaptionCheckpoint
 from fairseq_s2sdm.inference.checkpoint_file import task_setting
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairseq_s2sdm.captioning.folder import CaptionFolder
-from fairseq_s2sdm.captioning.photos import thumbnail_uri
+from fairseq_s2sdm.captioning.images import thumbnail_uri
 from fairseq_s2sdm.captioning.words import readable
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.scoring.scores import ScoredMethod
