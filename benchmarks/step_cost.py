@@ -21,9 +21,9 @@ from fairseq.trainer import Trainer
 
 from fairseq_s2sdm.experiments.flags import as_words
 from fairseq_s2sdm.experiments.planning.methods import METHODS
-from fairseq_s2sdm.experiments.planning.recipe import MODEL
+from fairseq_s2sdm.text.recipe import MODEL
 
-MODELS = {"small": " ".join(as_words(MODEL)), "iwslt": "--arch transformer_iwslt_de_en"}
+MODELS = {"small": MODEL, "iwslt": "--arch transformer_iwslt_de_en"}
 NAMED = {name: " ".join(as_words(method.flags)) for name, method in METHODS.items()}
 DM = f"{NAMED['dm']} --dm-augmenter-warmup 0"
 SETTINGS = {

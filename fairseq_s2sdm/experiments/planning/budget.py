@@ -8,6 +8,7 @@ from fairseq.data import data_utils
 from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags, whole_number
+from fairseq_s2sdm.text import recipe
 
 FINE_TUNING_SHARE = 1 / 3
 
@@ -38,15 +39,11 @@ def updates_per_epoch(data: Data, flags: Flags) -> int:
 
 
 def default_updates(data: Data, per_epoch: int, *, fine_tuning: bool) -> int:
-    """A small corpus needs many passes and a large one few: about 90 for 2,000 short pairs."""
-    # An epoch of captions shows each image several times.
-    passes = 150 if isinstance(data, CaptionFolder) else 400
-    updates = max(passes * math.sqrt(per_epoch), 10 * per_epoch)
+    if isinstance(data, CaptionFolder):
+        updates = max(150 * math.sqrt(per_epoch), 10 * per_epoch)
+    else:
+        updates = recipe.default_updates(data, per_epoch)
     return int(round(updates * (FINE_TUNING_SHARE if fine_tuning else 1), -2))
-
-
-def warmup_updates(updates: int) -> int:
-    return min(4000, max(1, updates // 10))
 
 
 def validation_interval(updates: int) -> int:

@@ -2,24 +2,19 @@
 
 from dataclasses import dataclass
 
+import torch
+
 from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.captioning.task import TASK_NAME
 from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags, flags_in, refuse, whole_number, without
 from fairseq_s2sdm.experiments.planning import budget
+from fairseq_s2sdm.text import recipe
 from fairseq_s2sdm.text.folder import DataFolder
 
-# The decoder's widths follow the encoder's, so one flag changes both.
-MODEL = flags_in(
-    "--arch transformer --encoder-layers 2 --decoder-layers 2 --encoder-embed-dim 128"
-    " --encoder-ffn-embed-dim 512 --encoder-attention-heads 4 --decoder-attention-heads 4"
-    " --encoder-normalize-before --decoder-normalize-before --dropout 0.3"
-    " --share-decoder-input-output-embed"
-)
 TRAINING = flags_in(
-    "--user-dir fairseq_s2sdm --task s2sdm_translation --label-smoothing 0.1"
-    " --optimizer adam --adam-betas (0.9,0.98) --lr 0.005 --lr-scheduler polynomial_decay"
-    " --clip-norm 1 --max-tokens 1500 --num-workers 0 --distributed-world-size 1"
+    "--user-dir fairseq_s2sdm --task s2sdm_translation --lr-scheduler polynomial_decay"
+    " --num-workers 0 --distributed-world-size 1"
     " --best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
     " --skip-invalid-size-inputs-valid-test --no-epoch-checkpoints --keep-interval-updates 1"
     " --log-format json"
@@ -27,8 +22,8 @@ TRAINING = flags_in(
 CAPTION_MODEL = flags_in("--arch att2in2_small")
 CAPTIONING = flags_in(
     f"--task {TASK_NAME} --lr 0.002 --max-tokens 800 --best-checkpoint-metric cider"
+    " --label-smoothing 0.1 --optimizer adam --adam-betas (0.9,0.98) --clip-norm 1"
 )
-CAUTIOUS_LR = "0.0005"  # our own rate would wreck a deep post-norm transformer
 NEVER = 1_000_000_000
 LOG_RECORDS = 50
 
@@ -66,7 +61,9 @@ def make_recipe(data: Data, given: Flags, start: Flags | None = None) -> Recipe:
     if isinstance(data, CaptionFolder):
         flags = TRAINING | CAPTIONING | (start or CAPTION_MODEL)
     else:
-        flags = TRAINING | _validation(data) | (start or _model(data, given))
+        gpu = torch.cuda.is_available() and "--cpu" not in given
+        flags = TRAINING | flags_in(recipe.training_flags(data, gpu=gpu)) | _validation(data)
+        flags |= start or _model(data, given, gpu)
     flags = without(flags, _displaced(given)) | given
 
     per_epoch = budget.updates_per_epoch(data, flags)
@@ -79,7 +76,7 @@ def make_recipe(data: Data, given: Flags, start: Flags | None = None) -> Recipe:
     schedule = {
         "--max-update": updates,
         "--total-num-update": updates,
-        "--warmup-updates": budget.warmup_updates(updates),
+        "--warmup-updates": recipe.warmup_updates(updates),
         "--validate-interval-updates": interval,
         "--save-interval-updates": interval,
         # fairseq validates after the last update of a budget, but not after its last epoch.
@@ -91,10 +88,10 @@ def make_recipe(data: Data, given: Flags, start: Flags | None = None) -> Recipe:
     return Recipe(flags | without(scheduled, _displaced(given)) | given, updates, per_epoch)
 
 
-def _model(data: DataFolder, given: Flags) -> Flags:
+def _model(data: DataFolder, given: Flags, gpu: bool) -> Flags:
     if "--arch" in given:
-        return {"--lr": CAUTIOUS_LR}
-    return MODEL | ({"--share-all-embeddings": None} if data.joined_dictionary else {})
+        return {"--lr": str(recipe.CAUTIOUS_LR)}
+    return flags_in(recipe.model_flags(data, gpu=gpu))
 
 
 def _validation(data: DataFolder) -> Flags:
