@@ -32,6 +32,7 @@ setup(
         "sacrebleu>=2.3,<3",
         "sacremoses>=0.1,<1",
         "subword-nmt>=0.3.8,<0.4",
+        "protobuf>=3.20",  # to edit a sentencepiece model
         "sentencepiece>=0.1.99,<1",
         "jinja2>=3,<4",
         "matplotlib>=3.6,<4",

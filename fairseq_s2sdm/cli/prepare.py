@@ -12,7 +12,7 @@ from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import require_vacant
 from fairseq_s2sdm.text.folder import SPLITS
 from fairseq_s2sdm.text.pipeline import SUBWORD_FILES
-from fairseq_s2sdm.text.preparation import choose_settings, prepare
+from fairseq_s2sdm.text.preparation import PrepareOptions, prepare
 from fairseq_s2sdm.text.readers.corpus import read_corpus
 from fairseq_s2sdm.text.settings import FolderSettings
 from fairseq_s2sdm.text.text import normalize
@@ -88,17 +88,18 @@ def _prepare_captions(args: argparse.Namespace, paths: dict[str, list[Path]]) ->
 
 
 def _prepare_text(args: argparse.Namespace, paths: dict[str, list[Path]]) -> None:
-    sides = choose_settings(
+    options = PrepareOptions(
         args.source_lang,
         args.target_lang,
         subwords=args.subwords,
         tokenize=not args.no_tokenize,
         lowercase=args.lowercase,
+        vocab_size=args.vocab_size,
     )
     if FolderSettings.load(args.out) is None:  # our own may be this very corpus, and stay
         require_vacant(args.out)
     corpus = read_corpus(paths, (args.source_lang, args.target_lang), args.columns)
-    prepare(corpus, sides, args.out, args.vocab_size)
+    prepare(corpus, options, args.out)
 
 
 def _two_columns(text: str) -> list[str]:

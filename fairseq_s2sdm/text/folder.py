@@ -43,11 +43,11 @@ class DataFolder:
             dictionary = load_dictionary(path, language)
             vocabulary = frozenset(dictionary.symbols[dictionary.nspecial :])
             found = sides.get(language) or settings_seen_in(vocabulary, language)
-            kept = path / SUBWORD_FILES[found.subwords] if recorded and found.subwords else None
+            kept = recorded.subword_file(path) if recorded and found.subwords else None
             dictionaries.append(dictionary)
-            pipelines.append(
-                options.pipeline(found, kept if kept and kept.exists() else None, vocabulary)
-            )
+            pipelines.append(options.pipeline(found, kept, vocabulary))
+            if recorded and kept:
+                recorded.require_whole(kept, pipelines[-1])
         return cls(path, dictionaries[0], dictionaries[1], pipelines[0], pipelines[1], options)
 
     @property
@@ -127,7 +127,7 @@ class DataFolder:
             language, subwords = pipeline.settings.language, pipeline.settings.subwords
             shutil.copyfile(dictionary_path(self.path, language), dictionary_path(out, language))
             if subwords and pipeline.subword_file:
-                shutil.copyfile(pipeline.subword_file, out / SUBWORD_FILES[subwords])
+                (out / SUBWORD_FILES[subwords]).write_bytes(pipeline.segmenter.model_bytes())
         FolderSettings(self.source_pipeline.settings, self.target_pipeline.settings).save(out)
 
     def _prefix(self, split: str, language: str) -> Path | None:

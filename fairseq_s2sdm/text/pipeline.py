@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fairseq_s2sdm.text.languages import base_language, lowercase
 from fairseq_s2sdm.text.subwords import BytePairs, SentencePieces, WholeWords
-from fairseq_s2sdm.text.text import normalize
+from fairseq_s2sdm.text.text import JOINER, NARROW_SPACE, ZERO_WIDTH_SPACE, normalize
 from fairseq_s2sdm.text.tokenizers import Jieba, Moses, Spaces, StockMoses
 
 TOKENIZERS = ("moses", "jieba", "stock_moses", "space", None)
@@ -51,14 +51,12 @@ class TextPipeline:
         return self.detokenize(self.segmenter.join(subwords))
 
     def detokenize(self, words: str) -> str:
-        return normalize(self._tokenizer.detokenize(words))
+        return normalize(self._tokenizer.detokenize(words).replace(JOINER, NARROW_SPACE))
 
     def words(self, raw: str) -> str:
         """The text as the subword model sees it."""
-        line = normalize(raw)
-        for curly, straight in self._unseen_quotes.items():
-            line = line.replace(curly, straight)
-        line = self._tokenizer.tokenize(line)
+        line = normalize(raw).replace(NARROW_SPACE, JOINER)
+        line = self._tokenizer.tokenize(line.translate(self._stand_ins))
         # Lowering comes second because Moses finds the end of a sentence by the next capital.
         return lowercase(line, self.language) if self.settings.lowercase else line
 
@@ -67,13 +65,14 @@ class TextPipeline:
         return self.settings.avoid_unknowns and bool(self.vocabulary)
 
     @cached_property
-    def _unseen_quotes(self) -> dict[str, str]:
-        """Word processors curl quotes. They are straightened for a model that has seen none."""
-        if not self._bends_input:
-            return {}
+    def _stand_ins(self) -> dict[int, str]:
+        """For invisible marks and a word processor's curly quotes, if the model has seen none."""
         seen = set("".join(self.vocabulary))
-        straight = zip("‘’“”„", '\'\'"""', strict=True)
-        return {c: plain for c, plain in straight if c not in seen and plain in seen}
+        plain = {ZERO_WIDTH_SPACE: "", JOINER: " "} if seen else {}
+        if self._bends_input:
+            quotes = zip("‘’“”„", '\'\'"""', strict=True)
+            plain |= {curly: straight for curly, straight in quotes if straight in seen}
+        return {ord(mark): stand_in for mark, stand_in in plain.items() if mark not in seen}
 
     @cached_property
     def _tokenizer(self) -> Spaces:

@@ -3,70 +3,88 @@
 import hashlib
 import logging
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
 from fairseq.data import Dictionary
+from tqdm import tqdm
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.files import atomic_folder
+from fairseq_s2sdm.files import atomic_folder, write_lines
 from fairseq_s2sdm.text.binarized import binarize, build_dictionary, dictionary_path
-from fairseq_s2sdm.text.encoding import encode_held_out, encode_training_set, progress
+from fairseq_s2sdm.text.cleaning import fault_of_subwords, require_some, sound_pairs, spelling_fault
+from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.languages import CHINESE, base_language, folder_code, moses_knows
 from fairseq_s2sdm.text.pipeline import SUBWORD_FILES, TextPipeline, TextSettings
 from fairseq_s2sdm.text.raw_text import raw_path, write_references
 from fairseq_s2sdm.text.settings import FolderSettings
-from fairseq_s2sdm.text.text import Example, Pair, write_lines
+from fairseq_s2sdm.text.subword_learning import learn_byte_pairs, learn_sentencepieces
+from fairseq_s2sdm.text.text import Example, Pair
 
 logger = logging.getLogger(__name__)
 
-
-def choose_settings(
-    source_lang: str,
-    target_lang: str,
-    *,
-    subwords: str | None = None,
-    tokenize: bool = True,
-    lowercase: bool = False,
-) -> tuple[TextSettings, TextSettings]:
-    source, target = folder_code(source_lang), folder_code(target_lang)
-    if source.lower() == target.lower():
-        raise UserError(f"the two languages need different codes, such as {source} and {source}2")
-    unknown = [code for code in (source_lang, target_lang) if tokenize and not moses_knows(code)]
-    if unknown and subwords is None:
-        names = " or ".join(unknown)
-        logger.info(f"Moses does not know {names}, so sentencepiece takes the raw text")
-    subwords = subwords or ("sentencepiece" if unknown else "bpe")
-
-    def side(code: str) -> TextSettings:
-        tokenizer = "space" if not tokenize else "moses" if subwords == "bpe" else None
-        if tokenizer == "moses" and base_language(code) in CHINESE:
-            tokenizer = "jieba"
-        elif tokenizer == "moses" and code in unknown:
-            logger.info(f"Moses does not know {code}, so its general rules apply")
-        return TextSettings(folder_code(code), tokenizer, subwords, lowercase, avoid_unknowns=True)
-
-    return side(source_lang), side(target_lang)
+MAX_HELD_OUT_SUBWORDS = 1000  # fairseq's models stop at about 1,024 positions
 
 
-def prepare(
-    corpus: Mapping[str, Sequence[Example]],
-    sides: tuple[TextSettings, TextSettings],
-    out: Path,
-    vocab_size: int | None = None,
-) -> None:
+@dataclass(frozen=True)
+class PrepareOptions:
+    """What the user asks for. None leaves the choice to the corpus."""
+
+    source_lang: str
+    target_lang: str
+    subwords: str | None = None
+    tokenize: bool = True
+    lowercase: bool = False
+    vocab_size: int | None = None
+
+    def __post_init__(self) -> None:
+        source, target = folder_code(self.source_lang), folder_code(self.target_lang)
+        if source.lower() == target.lower():
+            raise UserError(
+                f"the two languages need different codes, such as {source} and {source}2"
+            )
+
+    def sides(self, subwords: str) -> tuple[TextSettings, TextSettings]:
+        def side(code: str) -> TextSettings:
+            splitter = "jieba" if base_language(code) in CHINESE else "moses"
+            tokenizer = "space" if not self.tokenize else splitter if subwords == "bpe" else None
+            return TextSettings(
+                folder_code(code), tokenizer, subwords, self.lowercase, avoid_unknowns=True
+            )
+
+        return side(self.source_lang), side(self.target_lang)
+
+
+class _PairFile:
+    """Pairs that are kept on disk, to keep memory low, and can be read any number of times."""
+
+    def __init__(self, path: Path, pairs: Iterable[Pair]) -> None:
+        self.path = path
+        write_lines(path, map("\t".join, pairs))
+
+    def __iter__(self) -> Iterator[Pair]:
+        with self.path.open(encoding="utf-8", newline="\n") as file:
+            for line in file:
+                source, target = line[:-1].split("\t")
+                yield source, target
+
+
+def prepare(corpus: Mapping[str, Sequence[Example]], options: PrepareOptions, out: Path) -> None:
     """`corpus` maps each split to its normalised text. The same call twice changes nothing."""
+    given, vocab_size = _pairs(corpus["train"]), options.vocab_size
+    subwords = _choose_subwords(options, given)
+    sides = options.sides(subwords)
     settings = FolderSettings(*sides, origin=_hash(corpus, (sides, vocab_size)))
-    if _is_prepared(out, corpus, settings, vocab_size):
+    if (found := FolderSettings.load(out)) and found.origin == settings.origin:
+        DataFolder.open(out)  # refuses a folder that has been damaged since
         logger.info(f"{out} already holds this data, prepared with these settings")
         return
     with atomic_folder(out) as folder, tempfile.TemporaryDirectory(dir=folder) as scratch:
-        subword_file = folder / SUBWORD_FILES[str(settings.source.subwords)]
-        train, encoded = encode_training_set(
-            _pairs(corpus["train"]), sides, subword_file, vocab_size, Path(scratch)
-        )
+        subword_file = folder / SUBWORD_FILES[subwords]
+        train, encoded = _encode_training_set(given, sides, subword_file, vocab_size, Path(scratch))
         dictionary = build_dictionary(line for pair in encoded for line in pair)
         for side in sides:
             dictionary.save(str(dictionary_path(folder, side.language)))
@@ -76,32 +94,79 @@ def prepare(
         pipelines = [TextPipeline(side, subword_file, vocabulary) for side in sides]
         for split, examples in corpus.items():
             if split != "train":
-                subwords = encode_held_out(split, _pairs(examples), *pipelines)
-                _write_split(folder, split, examples, subwords, sides, dictionary)
+                held_out = _encode_held_out(split, _pairs(examples), *pipelines)
+                _write_split(folder, split, examples, held_out, sides, dictionary)
         settings.save(folder)
     logger.info(f"wrote {out}")
 
 
-def _is_prepared(
-    out: Path,
-    corpus: Mapping[str, Sequence[Example]],
-    settings: FolderSettings,
+def _choose_subwords(options: PrepareOptions, train: Sequence[Pair]) -> str:
+    """BPE works on Moses' words. sentencepiece takes raw text, and gives back any spelling."""
+    if options.subwords == "sentencepiece" or not options.tokenize:
+        return options.subwords or "bpe"
+    unknown = [code for code in (options.source_lang, options.target_lang) if not moses_knows(code)]
+    if unknown and options.subwords is None:
+        fault: str | None = f"Moses does not know {' or '.join(unknown)}"
+    else:
+        fault = spelling_fault(train, options.sides("bpe"))
+    if fault is None:
+        return "bpe"
+    if options.subwords:
+        raise UserError(
+            f"--subwords bpe would change the spelling: {fault}. "
+            "Use --subwords sentencepiece, or add --no-tokenize."
+        )
+    logger.info(f"{fault}, so sentencepiece takes the raw text")
+    return "sentencepiece"
+
+
+def _encode_training_set(
+    given: Sequence[Pair],
+    sides: Sequence[TextSettings],
+    subword_file: Path,
     vocab_size: int | None,
-) -> bool:
-    found = FolderSettings.load(out)
-    if found is None or found == settings:
-        return found is not None
-    # A folder of format 1 has Moses where this command now takes jieba, and stays as it is.
-    sides = tuple(
-        replace(side, tokenizer="moses") if side.tokenizer == "jieba" else side
-        for side in (settings.source, settings.target)
-    )
-    return found.origin == _hash(corpus, (sides, vocab_size))
+    scratch: Path,
+) -> tuple[list[Pair], _PairFile]:
+    """Learns the subwords. Returns the pairs that pass cleaning, raw and as subwords."""
+    source, target = (TextPipeline(side, subword_file) for side in sides)
+    faults: Counter[str] = Counter()
+    pairs = sound_pairs(given, faults)
+    tokenised = ((source.words(s), target.words(t)) for s, t in _progress(pairs, "tokenising"))
+    words = _PairFile(scratch / "words", tokenised)
+
+    logger.info(f"learning {sides[0].subwords} subwords from {len(pairs):,} pairs")
+    learn = learn_byte_pairs if sides[0].subwords == "bpe" else learn_sentencepieces
+    learn(words, len(pairs), vocab_size, subword_file)
+
+    kept = []
+
+    def short_enough() -> Iterator[Pair]:
+        for raw, pair in zip(_progress(pairs, "splitting into subwords"), words, strict=True):
+            encoded = source.segmenter.split(pair[0]), source.segmenter.split(pair[1])
+            if fault := fault_of_subwords(*encoded):
+                faults[fault] += 1
+            else:
+                kept.append(raw)
+                yield encoded
+
+    subwords = _PairFile(scratch / "subwords", short_enough())
+    require_some(kept, faults)
+    for fault, count in faults.items():
+        logger.info(f"dropped {count:,} training pairs in which {fault}")
+    return kept, subwords
 
 
-def _pairs(examples: Sequence[Example]) -> list[Pair]:
-    """The first reference is the one that is binarised."""
-    return [cast(Pair, example[:2]) for example in examples]
+def _encode_held_out(
+    split: str, pairs: Sequence[Pair], source: TextPipeline, target: TextPipeline
+) -> list[Pair]:
+    """No line is lost, so that scores are those of the whole set."""
+    encoded = [(source.encode(s).split(), target.encode(t).split()) for s, t in pairs]
+    limit = MAX_HELD_OUT_SUBWORDS
+    if cut := sum(max(map(len, pair)) > limit for pair in encoded):
+        logger.warning(f"{split}: {cut} pairs are cut to {limit:,} subwords; raw/ has them whole")
+    if empty := sum(not all(pair) for pair in pairs):
+        logger.warning(f"{split}: {empty:,} pairs have an empty side, and are kept")
+    return [(" ".join(s[:limit]), " ".join(t[:limit])) for s, t in encoded]
 
 
 def _write_split(
@@ -118,10 +183,15 @@ def _write_split(
     write_lines(raw_path(folder, split, sides[0].language), (example[0] for example in raw))
     for column, side in enumerate(sides):
         step = f"binarising {split}.{side.language}"
-        lines = (pair[column] for pair in progress(encoded, step, len(raw)))
+        lines = (pair[column] for pair in _progress(encoded, step, len(raw)))
         summary = binarize(lines, dictionary, folder / f"{split}.{direction}.{side.language}")
         subwords, unknown = subwords + summary.num_tok, unknown + summary.num_replaced
     logger.info(f"{split}: {len(raw):,} pairs, {subwords:,} subwords, {unknown:,} unknown")
+
+
+def _pairs(examples: Sequence[Example]) -> list[Pair]:
+    """The first reference is the one that is binarised."""
+    return [cast(Pair, example[:2]) for example in examples]
 
 
 def _hash(corpus: Mapping[str, Sequence[Example]], settings: object) -> str:
@@ -130,3 +200,7 @@ def _hash(corpus: Mapping[str, Sequence[Example]], settings: object) -> str:
         for example in examples:
             digest.update(("\t".join((split, *example)) + "\n").encode())
     return digest.hexdigest()
+
+
+def _progress(pairs: Iterable[Pair], step: str, total: int | None = None) -> Iterable[Pair]:
+    return tqdm(pairs, desc=step, total=total, unit=" pairs", leave=False, disable=None)

@@ -1,26 +1,32 @@
 """Learning a subword vocabulary that suits the size of the corpus."""
 
+import heapq
 import io
 import logging
 import math
 import random
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 import sentencepiece
+from subword_nmt.learn_bpe import get_pair_statistics, replace_pair, update_pair_statistics
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.merges import best_merges
+from fairseq_s2sdm.files import write_lines
 from fairseq_s2sdm.text.subwords import short_pieces
-from fairseq_s2sdm.text.text import Pair, write_lines
+from fairseq_s2sdm.text.text import Pair
 
 logger = logging.getLogger(__name__)
+
+Symbols = tuple[str, str]
 
 # Both learners need many times their input in memory, so a large corpus is sampled.
 MAX_BPE_WORDS = 200_000
 MAX_SENTENCEPIECE_CHARACTERS = 10_000_000
+MIN_FREQUENCY = 2
+INVERTED_BYTES = bytes(reversed(range(256)))
 
 
 def default_vocab_size(pairs: int) -> int:
@@ -73,3 +79,28 @@ def _size_above(alphabet: int, size: int | None, pairs: int) -> int:
     if size < alphabet:
         logger.warning(f"--vocab-size {size} is raised to {alphabet}, to hold every character")
     return max(size, alphabet)
+
+
+def best_merges(words: Sequence[tuple[str, int]]) -> Iterator[Symbols]:
+    """subword-nmt's merges for these words and counts, by a heap in place of its slow scan."""
+    spelt = [((*word[:-1], f"{word[-1]}</w>"), count) for word, count in words]
+    counts, places = get_pair_statistics(spelt)
+    heap = [_entry(pair, count) for pair, count in counts.items() if count >= MIN_FREQUENCY]
+    heapq.heapify(heap)
+    while heap:
+        negated_count, _, pair = heapq.heappop(heap)
+        if counts[pair] != -negated_count:  # it has changed since, and has a newer entry
+            continue
+        yield pair
+        changes: dict[Symbols, int] = defaultdict(int)
+        update_pair_statistics(pair, replace_pair(pair, spelt, places), changes, places)
+        counts[pair] = changes[pair] = 0
+        for other, change in changes.items():
+            counts[other] += change
+            if change and counts[other] >= MIN_FREQUENCY:
+                heapq.heappush(heap, _entry(other, counts[other]))
+
+
+def _entry(pair: Symbols, count: int) -> tuple[int, bytes, Symbols]:
+    """Sorts as subword-nmt chooses: the commonest first, and of those the last in spelling."""
+    return -count, "\1".join(pair).encode().translate(INVERTED_BYTES) + b"\xff", pair

@@ -7,16 +7,18 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from sentencepiece import SentencePieceProcessor
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from subword_nmt.apply_bpe import BPE
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.text import read_text
+from fairseq_s2sdm.files import read_text
 
 CONTINUED = "@@"
 WORD_START = "▁"
 MAX_WORD_CHARACTERS = 100  # BPE's time grows with a word's length times the merges
 CACHED_WORDS = 500_000
 CONTROL_SYMBOLS = frozenset({"<s>", "</s>", "<pad>", "<unk>"})
+PATH_FIELDS = {"input", "model_prefix", "seed_sentencepieces_file", "normalization_rule_tsv"}
 
 
 def short_pieces(word: str) -> list[str]:
@@ -31,6 +33,14 @@ class WholeWords:
 
     def join(self, line: str) -> str:
         return line
+
+    def model_bytes(self) -> bytes:
+        """The subword model as it is shared."""
+        return b""
+
+    def looks_whole(self) -> bool:
+        """Whether a model that `prepare` learnt has kept its end, where no checksum tells."""
+        return True
 
 
 class BytePairs(WholeWords):
@@ -54,13 +64,27 @@ class BytePairs(WholeWords):
             with contextlib.redirect_stderr(io.StringIO()):
                 return BPE(io.StringIO(codes), merges=merges, vocab=self.vocabulary)
         except (SystemExit, ValueError):
-            raise UserError(f"{self.codes} is not a file of subword-nmt's BPE codes") from None
+            raise UserError(
+                f"{self.codes} is cut short, or not a file of subword-nmt's BPE codes"
+            ) from None
 
     def split(self, line: str) -> str:
         return " ".join(map(self._split_cached, line.split()))
 
     def join(self, line: str) -> str:
         return f"{line} ".replace(f"{CONTINUED} ", "").strip()
+
+    def model_bytes(self) -> bytes:
+        return self.codes.read_bytes() if self.codes else b""
+
+    def looks_whole(self) -> bool:
+        """The last merges are needed to make some of the dictionary's subwords."""
+        merged = {"".join(pair) for pair in self.bpe.bpe_codes}
+        return all(
+            len(text) == 1 or f"{text}</w>" in merged or (text != symbol and text in merged)
+            for symbol in self.vocabulary or ()
+            if not (text := symbol.removesuffix(CONTINUED)).startswith("madeupword")
+        )
 
     def _split_word(self, word: str) -> str:
         if word.endswith((CONTINUED, *CONTROL_SYMBOLS)):  # spelt out, a marker stays text
@@ -85,7 +109,7 @@ class SentencePieces(WholeWords):
         try:
             return SentencePieceProcessor(model_file=str(self.model))
         except (RuntimeError, OSError, ValueError):
-            raise UserError(f"{self.model} is not a sentencepiece model") from None
+            raise UserError(f"{self.model} is cut short, or not a sentencepiece model") from None
 
     def split(self, line: str) -> str:
         pieces = self.processor.encode(line, out_type=str)
@@ -95,6 +119,18 @@ class SentencePieces(WholeWords):
         if self.model is not None and "<0x" in line:  # a model with byte fallback spells so
             return self.processor.decode_pieces(line.split())
         return line.replace(" ", "").replace(WORD_START, " ").strip()
+
+    def model_bytes(self) -> bytes:
+        """Without the paths of the files that sentencepiece learnt from and wrote."""
+        model = ModelProto.FromString(self.processor.serialized_model_proto())
+        for spec in (model.trainer_spec, model.normalizer_spec, model.denormalizer_spec):
+            for name in PATH_FIELDS.intersection(field.name for field, _ in spec.ListFields()):
+                spec.ClearField(name)
+        return model.SerializeToString()
+
+    def looks_whole(self) -> bool:
+        """A file cut between two pieces still loads, but its rules come after the last piece."""
+        return ModelProto.FromString(self.model_bytes()).HasField("normalizer_spec")
 
     def _is_usable(self, piece: str) -> bool:
         return piece in self.vocabulary if self.vocabulary else piece not in CONTROL_SYMBOLS

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 import regex
 
-LETTER = r"[\p{L}\p{M}\p{N}\u200c\u200d]"
+LETTER = r"[\p{L}\p{M}\p{N}\u200b-\u200d\u2060]"
 # What the detokeniser could not put together again: don’t, 10:30, km/h, addresses and entities.
 KEPT_WHOLE = rf"&#?\w{{1,8}};|(?<={LETTER})[’:/&@_·](?={LETTER})|https?://\S*[\w/]"
 SYMBOL = regex.compile(rf"(?:{KEPT_WHOLE})(*SKIP)(*FAIL)|((?!{LETTER})[^\s.'`,-])")

@@ -1,4 +1,4 @@
-"""data_v1/ and data_v2/ were each written once by `s2sdm prepare`. Never write them again."""
+"""Each data_v*/ was written once by `s2sdm prepare`. Never write one again."""
 
 import json
 import shutil
@@ -10,6 +10,7 @@ from fairseq_s2sdm import UserError
 from fairseq_s2sdm.text.folder import DataFolder
 
 STORED = Path(__file__).with_name("data_v1")
+KHMER, MONGOLIAN = "ខ្ញុំ\u200bអាន\u200bសៀវភៅ", "ᠨᠣᠮ\u202fᠢ ᠤᠩᠰᠢᠨᠠ"
 
 
 def test_version_1_still_opens():
@@ -30,10 +31,36 @@ def test_version_2_still_opens():
     assert data.source_pipeline.decode(stored_source) == "我们在北京学习。"
 
 
+def test_version_3_still_opens():
+    data = DataFolder.open(STORED.with_name("data_v3"))
+    for text, pipeline, dictionary, ids in (
+        (KHMER, data.source_pipeline, data.source_dictionary, data.source_ids("valid")),
+        (MONGOLIAN, data.target_pipeline, data.target_dictionary, data.target_ids("valid")),
+    ):
+        assert pipeline.encode(text) == dictionary.string(ids[0])
+        assert pipeline.decode(dictionary.string(ids[0])) == text
+
+
+def test_earlier_models_are_not_given_the_invisible_marks_that_they_never_saw():
+    pipeline = DataFolder.open(STORED).source_pipeline
+    assert pipeline.words(KHMER) == KHMER.replace("\u200b", "")
+    assert pipeline.words(MONGOLIAN) == MONGOLIAN.replace("\u202f", " ")
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("share", [0, 0.5, 0.9])
+def test_codes_that_were_cut_short_are_refused(tmp_path, version, share):
+    folder = shutil.copytree(STORED.with_name(f"data_v{version}"), tmp_path / "data")
+    lines = (folder / "bpe.codes").read_bytes().splitlines(keepends=True)
+    (folder / "bpe.codes").write_bytes(b"".join(lines[: int(share * len(lines))]))
+    with pytest.raises(UserError, match=r"bpe.codes is cut short"):
+        DataFolder.open(folder)
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (json.dumps({"format_version": 3}), "format version 3, .* reads up to version 2"),
+        (json.dumps({"format_version": 4}), "format version 4, .* reads up to version 3"),
         ('{"format_version": 1, "sou', "s2sdm.json is damaged"),
     ],
 )

@@ -8,7 +8,7 @@ from fairseq.options import get_preprocessing_parser
 from fairseq_cli import preprocess
 
 from fairseq_s2sdm.text.demo_corpus import generate
-from fairseq_s2sdm.text.preparation import choose_settings, prepare
+from fairseq_s2sdm.text.preparation import PrepareOptions, prepare
 from tests.commands import run
 from tests.text.preparing import write_sides
 
@@ -27,7 +27,7 @@ def on_prepared_data(base):
     """Moses and BPE. The folder has data/ and run/, and training ran in it with relative paths."""
     (folder := base / "on-prepared-data").mkdir()
     corpus = {**CORPUS, "test": CORPUS["test"][:20]}
-    prepare(corpus, choose_settings("de", "en"), folder / "data", vocab_size=300)
+    prepare(corpus, PrepareOptions("de", "en", vocab_size=300), folder / "data")
     run("fairseq-train", "data", *f"{TRAINING} --max-epoch 8 --save-dir run".split(), cwd=folder)
     return folder
 

@@ -1,18 +1,14 @@
 """Chinese words, and several references, as the NIST sets have."""
 
-import json
-
 import pytest
 import sacrebleu
 
 from fairseq_s2sdm.experiments.data_view import write_view
-from fairseq_s2sdm.text import preparation
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.options import TextOptions
-from fairseq_s2sdm.text.pipeline import TextSettings
 from fairseq_s2sdm.text.scoring import bleu_metric, corpus_score
 from fairseq_s2sdm.text.text import write_lines
-from tests.text.preparing import contents, prepare, prepare_pairs, through_ids, write_sides
+from tests.text.preparing import prepare, prepare_pairs, through_ids, write_sides
 
 PAIRS = [
     ("We study Chinese in Beijing.", "我们在北京学习中文。"),
@@ -27,15 +23,6 @@ def test_bpe_works_on_words_and_the_text_comes_back(tmp_path):
     data = prepare_pairs(tmp_path, PAIRS, "--subwords", "bpe", languages=LANGUAGES)
     assert data.target_pipeline.words(PAIRS[0][1]) == "我们 在 北京 学习 中文 。"
     assert through_ids(data) == PAIRS
-    assert json.loads((data.path / "s2sdm.json").read_text())["format_version"] == 2
-
-
-def test_a_folder_from_before_jieba_is_left_as_it_is(tmp_path):
-    sides = [TextSettings(code, "moses", "bpe", avoid_unknowns=True) for code in LANGUAGES]
-    preparation.prepare({"train": PAIRS, "valid": PAIRS}, tuple(sides), tmp_path / "data")
-    before = contents(tmp_path / "data")
-    prepare_pairs(tmp_path, PAIRS, "--subwords", "bpe", languages=LANGUAGES)
-    assert contents(tmp_path / "data") == before
 
 
 @pytest.mark.parametrize("first_number", [0, 1])

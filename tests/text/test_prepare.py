@@ -12,7 +12,7 @@ from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe
 
 from fairseq_s2sdm.text.demo_corpus import SIZES, generate
-from fairseq_s2sdm.text.merges import best_merges
+from fairseq_s2sdm.text.subword_learning import best_merges
 from tests.text.preparing import (
     PAIRS,
     contents,
@@ -90,6 +90,20 @@ def test_cleaning_counts_what_it_drops_and_spares_validation(tmp_path, capsys):
     assert "dropped 2 training pairs in which a side is empty" in log
     assert "dropped 1 training pairs in which a side is over" in log
     assert "dropped 1 training pairs in which one side is over 9 times" in log
+
+
+def test_a_pair_is_judged_against_the_usual_ratio_of_its_corpus(tmp_path):
+    summaries = [(" ".join([source] * 12), target) for source, target in PAIRS[:20]]
+    odd = [PAIRS[20], (PAIRS[21][0], " ".join([PAIRS[21][1]] * 3))]
+    kept = raw_pairs(prepare_pairs(tmp_path, summaries + odd), "train")
+    assert kept == summaries
+
+
+def test_a_word_of_one_subword_keeps_its_many_phones(tmp_path):
+    pairs = [(word, " ".join(word)) for word in ("on", "ontwikkelingen", "wikkel")] * 9
+    data = prepare_pairs(tmp_path, pairs, "--no-tokenize", languages=("nl", "ipa"))
+    assert len(data.source_ids("train")[1]) == 2
+    assert raw_pairs(data, "train") == pairs
 
 
 def test_lower_case_is_for_the_model_and_references_stay_raw(tmp_path):

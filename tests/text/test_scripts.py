@@ -13,7 +13,8 @@ from tests.text.preparing import PAIRS, prepare_pairs, raw_pairs, through_ids
 
 SENTENCES = {
     "th": "ฉันชอบกินข้าวผัดกับน้ำส้ม",
-    "km": "ខ្ញុំចូលចិត្តអានសៀវភៅ",
+    "km": "ខ្ញុំ\u200bចូលចិត្ត\u200bអាន\u200bសៀវភៅ",
+    "mn": "ᠨᠣᠮ\u202fᠢ ᠤᠩᠰᠢᠨᠠ",
     "my": "ကျွန်တော် စာအုပ်ဖတ်တယ်",
     "ta": "நான் தினமும் பள்ளிக்குச் செல்கிறேன்.",
     "yo": "Ẹ̀kọ́ ṣe pàtàkì fún ọmọ.",
@@ -53,6 +54,24 @@ def test_sentencepiece_is_the_default_where_moses_cannot_help(tmp_path, capsys, 
     data = prepare_pairs(tmp_path, PAIRS[:5], languages=("de", language))
     assert data.target_pipeline.settings.subwords == subwords
     assert (f"Moses does not know {language}" in capsys.readouterr().err) == (subwords != "bpe")
+
+
+WITH_PLUS = [("Hier ist es.", "t+ki ne+ kam+.")] * 3
+
+
+def test_bpe_is_refused_where_moses_would_break_words(tmp_path):
+    with pytest.raises(SystemExit, match=r"100% of the hch words, as t\+ki into t \+ ki"):
+        prepare_pairs(tmp_path, WITH_PLUS, "--subwords", "bpe", languages=("de", "hch"))
+
+
+@pytest.mark.parametrize("flags", [[], ["--subwords", "bpe", "--no-tokenize"]])
+def test_the_default_and_the_advice_keep_such_words(tmp_path, flags):
+    assert through_ids(prepare_pairs(tmp_path, WITH_PLUS, *flags)) == WITH_PLUS
+
+
+def test_one_odd_word_does_not_rule_bpe_out(tmp_path):
+    data = prepare_pairs(tmp_path, [*PAIRS, ("Er mag C++.", "He likes C++.")])
+    assert data.target_pipeline.settings.subwords == "bpe"
 
 
 @pytest.mark.parametrize("code", ["en", "eng", "EN", "en-US", "English"])

@@ -2,8 +2,7 @@ import gzip
 
 import pytest
 
-from fairseq_s2sdm import UserError
-from fairseq_s2sdm.text import text
+from fairseq_s2sdm import UserError, files
 from fairseq_s2sdm.text.text import read_lines
 
 
@@ -28,14 +27,14 @@ def test_unreadable_text_is_refused_by_file_and_line(tmp_path, name, content, me
 
 def test_a_file_over_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge").open("wb") as sparse:
-        sparse.truncate(text.MAX_FILE_BYTES + 1)
+        sparse.truncate(files.MAX_FILE_BYTES + 1)
     with pytest.raises(UserError, match="limit of 1,000,000,000 bytes"):
         read_lines(tmp_path / "huge")
 
 
 @pytest.mark.parametrize("limit", ["MAX_FILE_BYTES", "MAX_LINES"])
 def test_the_limits_apply_after_unzipping(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(text, limit, 500)
+    monkeypatch.setattr(files, limit, 500)
     (tmp_path / "a.gz").write_bytes(gzip.compress(b"a\n" * 501))
     with pytest.raises(UserError, match="limit of 500"):
         read_lines(tmp_path / "a.gz")

@@ -7,6 +7,7 @@ from pathlib import Path
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.readers.sides import pairs_of, read_prefix, side_file
 from fairseq_s2sdm.text.readers.tables import read_table
+from fairseq_s2sdm.text.shifts import in_step
 from fairseq_s2sdm.text.splitting import split_off, warn_of_overlap
 from fairseq_s2sdm.text.text import Example, Pair
 
@@ -28,7 +29,7 @@ def read_corpus(
         rows = read_table(path, languages, columns) if is_table else read_prefix(path, *languages)
         if not any(map(any, rows)):
             raise UserError(f"--{split} {path} holds no sentences")
-        return rows
+        return in_step(rows, f"--{split} {path}", is_training=split == "train")
 
     given = {split: [row for p in paths[split] for row in read(split, p)] for split in paths}
     train = pairs_of(given.pop("train"))
