@@ -18,7 +18,7 @@ COMMANDS = {
     "analyse": "plot BLEU by sentence length and word rarity, and the encoder's vectors",
     "features": "turn photos into grids of CNN features, or import such features",
     "caption": "caption new photos",
-    "score": "score captions by BLEU, CIDEr-D, ROUGE-L and METEOR",
+    "score": "score translations or captions, or test two systems against each other",
 }
 
 
