@@ -17,10 +17,12 @@ from typing import Any
 from fairseq_s2sdm.captioning.images import ARRAY_SUFFIXES, PHOTO_SUFFIXES
 from fairseq_s2sdm.captioning.words import words_of_file
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.files import MAX_FILE_BYTES, check_size, file_lines
+from fairseq_s2sdm.text.hypotheses import ending
 from fairseq_s2sdm.text.readers.delimited import Row, delimited_rows
 from fairseq_s2sdm.text.readers.tables import WORKBOOKS, filled
 from fairseq_s2sdm.text.readers.workbook import workbook_sheets
-from fairseq_s2sdm.text.text import MAX_FILE_BYTES, check_size, file_lines, normalize, read_lines
+from fairseq_s2sdm.text.text import normalize, read_lines
 
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "restval"], "train"),
@@ -35,12 +37,15 @@ CAPTION_HEADINGS = [  # the likeliest first
     re.compile(rf"{word}s?[ _-]?\d*", re.I)
     for word in ("caption", "raw", "sentence", "text", "description", "comment")
 ]
-CAPTION_NUMBER = re.compile(r"#\d+$")
+# Flickr numbers an image's captions, and pandas gives ids a point if one of them is missing.
+NOT_OF_THE_NAME = re.compile(r"#\d+$|(?<=\d)\.0$")
 IMAGE_ENDING = rf"(?:{'|'.join(map(re.escape, PHOTO_SUFFIXES + ARRAY_SUFFIXES))})(?:#\d+)?"
 FILE_NAME = re.compile(f".+{IMAGE_ENDING}", re.I)
 # A table named .txt shows itself by a cell that is an image's name, or the heading of those.
 IMAGE_CELL = re.compile(rf'(?:{IMAGE_ENDING}|^"?image(?:_\w+)?)"?[\t,;|]|{IMAGE_ENDING}"?$', re.I)
 TOP_ROWS = 20
+JSON_ENDINGS = (".json", ".jsonl")
+STRING = re.compile(r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """, re.VERBOSE)
 
 
 @dataclass
@@ -99,7 +104,7 @@ def names_its_images(path: Path) -> bool:
     """Otherwise it is plain lines."""
     if not path.is_file():
         raise UserError(f"there is no file {path}")
-    return _ending(path) in (".json", ".csv", ".tsv", *WORKBOOKS) or any(
+    return ending(path) in (*JSON_ENDINGS, ".csv", ".tsv", *WORKBOOKS) or any(
         IMAGE_CELL.search(line) for line in islice(file_lines(path), TOP_ROWS)
     )
 
@@ -108,7 +113,7 @@ def read_captions(path: Path) -> list[CaptionedImage]:
     """Each caption is its words. One that has none is kept, as an empty string."""
     if not path.is_file():
         raise UserError(f"there is no file {path}")
-    images = read_json_captions(path) if _ending(path) == ".json" else read_caption_table(path)
+    images = read_json_captions(path) if ending(path) in JSON_ENDINGS else _read_table(path)
     words = iter(words_of_file([caption for image in images for caption in image.captions]))
     for image in images:
         if len(image.captions) > MOST_CAPTIONS:
@@ -132,14 +137,13 @@ def read_names(path: Path) -> list[str]:
     return [name for line in read_lines(path) if (name := line.strip('",; '))]
 
 
-def _ending(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 def read_json_captions(path: Path) -> list[CaptionedImage]:
+    """Karpathy's splits, COCO's annotations or results, a list of records, or a plain mapping."""
     content = _load_json(path)
     try:
         if isinstance(content, list):
+            if content and not {"image_id", "caption"} <= content[0].keys():
+                return _table(_record_rows(content), path)
             return _coco([], content)
         if "annotations" in content:
             return _coco(content.get("images", []), content["annotations"])
@@ -151,28 +155,14 @@ def read_json_captions(path: Path) -> list[CaptionedImage]:
         raise UserError(f"{path} is not a caption file of COCO or Karpathy: {fault}") from None
 
 
-def coco_annotations(images: Sequence[CaptionedImage]) -> dict[str, Any]:
-    captions = ((image.id, caption) for image in images for caption in image.captions)
-    return {
-        "images": [{"id": image.id, "file_name": image.name} for image in images],
-        "annotations": [
-            {"id": number, "image_id": image, "caption": caption}
-            for number, (image, caption) in enumerate(captions, 1)
-        ],
-    }
-
-
-def coco_results(ids: Iterable[int | str], captions: Iterable[str]) -> str:
-    records = [{"image_id": id, "caption": text} for id, text in zip(ids, captions, strict=True)]
-    return json.dumps(records, ensure_ascii=False, indent=1)
-
-
 def _load_json(path: Path) -> Any:
     """Not line by line, since COCO's files are one line each."""
     check_size(path.stat().st_size, str(path))
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
             check_size(len(content := stream.read(MAX_FILE_BYTES + 1)), str(path))
+        if ending(path) == ".jsonl":
+            return [json.loads(line) for line in content.splitlines() if line.strip()]
         return json.loads(content)
     except UserError:
         raise
@@ -181,10 +171,10 @@ def _load_json(path: Path) -> Any:
 
 
 def _coco(listed: list[Any], annotations: list[Any]) -> list[CaptionedImage]:
-    images = {
-        str(each["id"]): CaptionedImage(_id(each["id"]), str(each.get("file_name", each["id"])))
-        for each in listed
-    }
+    images = {}
+    for each in listed:
+        image_id = _id(each["id"])
+        images[str(image_id)] = CaptionedImage(image_id, str(each.get("file_name", image_id)))
     for annotation in annotations:
         image_id = _id(annotation["image_id"])
         image = images.setdefault(str(image_id), CaptionedImage(image_id, str(image_id)))
@@ -193,7 +183,10 @@ def _coco(listed: list[Any], annotations: list[Any]) -> list[CaptionedImage]:
 
 
 def _karpathy(image: Any) -> CaptionedImage:
-    captions = [each.get("raw") or " ".join(each["tokens"]) for each in image["sentences"]]
+    captions = [
+        each.get("raw") or (" ".join(each["tokens"]) if "tokens" in each else each["raw"])
+        for each in image["sentences"]
+    ]
     if (split := SPLIT_NAMES.get(image["split"].strip().lower())) is None:
         raise TypeError(f"the split {image['split']!r} is none of {', '.join(SPLIT_NAMES)}")
     name = Path(image.get("filepath") or "", image["filename"]).as_posix()
@@ -201,7 +194,16 @@ def _karpathy(image: Any) -> CaptionedImage:
     return CaptionedImage(image_id, name, _texts(captions), split)
 
 
+def _record_rows(records: list[Any]) -> list[Row]:
+    """As the hubs export a table: the keys are its header."""
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    cells = [["" if r.get(key) is None else str(r[key]) for key in keys] for r in records]
+    return list(filled(enumerate([keys, *cells])))
+
+
 def _id(value: Any) -> int | str:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     if not isinstance(value, int | str):
         raise TypeError(f"the image id {value!r:.60} is neither a whole number nor a name")
     return value
@@ -223,12 +225,15 @@ class Columns:
     split: int | None = None
 
 
-def read_caption_table(path: Path) -> list[CaptionedImage]:
+def _read_table(path: Path) -> list[CaptionedImage]:
+    """Flickr's token files, and `image,caption` tables with or without a header."""
     if path.suffix.lower() in WORKBOOKS:
         sheets = [list(filled(sheet)) for sheet in workbook_sheets(path).values()]
-        rows = max([[], *sheets], key=len)
-    else:
-        rows = list(filled(delimited_rows(path)))
+        return _table(max([[], *sheets], key=len), path)
+    return _table(list(filled(delimited_rows(path))), path)
+
+
+def _table(rows: Sequence[Row], path: Path) -> list[CaptionedImage]:
     columns = _find_columns(rows, path)
     images: dict[str, CaptionedImage] = {}
     for number, cells in rows[columns.first_row :]:
@@ -238,7 +243,7 @@ def read_caption_table(path: Path) -> list[CaptionedImage]:
             # The caption held the separator, which is no word.
             cells = [*cells[: columns.width - 1], " ".join(cells[columns.width - 1 :])]
         cells += [""] * (columns.width - len(cells))
-        if not (name := CAPTION_NUMBER.sub("", cells[columns.image])):
+        if not (name := NOT_OF_THE_NAME.sub("", cells[columns.image])):
             raise UserError(f"{path}, line {number}, has a caption and no image")
         if not IMAGE_HEADING.fullmatch(name):  # files joined end to end repeat their header
             image = images.setdefault(name, CaptionedImage(name, name))
@@ -250,6 +255,9 @@ def read_caption_table(path: Path) -> list[CaptionedImage]:
                         f"{path}, line {number}: {name} needs one split of {', '.join(SPLIT_NAMES)}"
                     )
                 image.split = split
+    texts = [text for image in images.values() for text in image.captions if text]
+    if 2 * sum(any(map(str.isalpha, text)) for text in texts) < len(texts):
+        raise UserError(f"{path} has numbers, such as {texts[0]:.40}, where its captions should be")
     return list(images.values())
 
 
@@ -276,8 +284,26 @@ def _matching(pattern: re.Pattern[str], cells: Sequence[str]) -> list[int]:
 
 
 def _listed(cell: str) -> list[str]:
-    """pandas writes an image's captions as one list in a cell."""
-    if cell.startswith(('["', "['")):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-            return [str(caption) for caption in ast.literal_eval(cell)]
+    """pandas writes an image's captions as one list in a cell, and without commas for an array."""
+    if cell.startswith(('["', "['")) and re.fullmatch(
+        r"\[(,| |None|null|nan)*]", STRING.sub("", cell)
+    ):
+        with suppress(ValueError, SyntaxError):
+            return [ast.literal_eval(caption) for caption in STRING.findall(cell)]
     return [cell]
+
+
+def coco_annotations(images: Sequence[CaptionedImage]) -> dict[str, Any]:
+    captions = ((image.id, caption) for image in images for caption in image.captions)
+    return {
+        "images": [{"id": image.id, "file_name": image.name} for image in images],
+        "annotations": [
+            {"id": number, "image_id": image, "caption": caption}
+            for number, (image, caption) in enumerate(captions, 1)
+        ],
+    }
+
+
+def coco_results(ids: Iterable[int | str], captions: Iterable[str]) -> str:
+    records = [{"image_id": id, "caption": text} for id, text in zip(ids, captions, strict=True)]
+    return json.dumps(records, ensure_ascii=False, indent=1)

@@ -5,6 +5,7 @@ import logging
 import re
 import shutil
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
 
@@ -15,6 +16,7 @@ from rapidfuzz.distance import LCSseq
 from sacrebleu.metrics import BLEU
 
 from fairseq_s2sdm.captioning.caption_files import (
+    JSON_ENDINGS,
     CaptionedImage,
     NameIndex,
     names_its_images,
@@ -23,9 +25,10 @@ from fairseq_s2sdm.captioning.caption_files import (
 )
 from fairseq_s2sdm.captioning.words import caption_words, words_of_file
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.files import file_lines
 from fairseq_s2sdm.metrics.cider import CiderD, WordIds
-from fairseq_s2sdm.text.scoring import References, corpus_score
-from fairseq_s2sdm.text.text import file_lines
+from fairseq_s2sdm.metrics.translation import References
+from fairseq_s2sdm.text.hypotheses import WORKBOOKS, ending, generated, one_column
 
 logger = logging.getLogger(__name__)
 
@@ -37,12 +40,13 @@ NAMES = {
 }
 RECALL_WEIGHT = 1.2**2
 TARGET = re.compile(r"T-(\d+)\t(.*)")
-GENERATED = re.compile(r"D-(\d+)\t[^\t]*\t?(.*)")
 
 
 def caption_scores(hypotheses: Sequence[str], references: References) -> dict[str, float]:
     """All but METEOR."""
-    whole = corpus_score(BLEU(tokenize="none", force=True), hypotheses, references)
+    whole = BLEU(tokenize="none", force=True).corpus_score(
+        hypotheses, list(zip_longest(*references))
+    )
     scores = {
         f"bleu{order}": BLEU.compute_bleu(
             whole.counts, whole.totals, whole.sys_len, whole.ref_len, max_ngram_order=order
@@ -144,20 +148,23 @@ def _by_name(path: Path, images: list[CaptionedImage]) -> tuple[list[str], list[
         if number in chosen or len(hypothesis.captions) != 1:
             raise UserError(f"{path} must have one caption for {hypothesis.name}")
         chosen[number] = hypothesis.captions[0]
+    scored = NameIndex((images[number].name, number) for number in chosen)
+    for image in (image for number, image in enumerate(images) if number not in chosen):
+        if (twin := scored.find(image.name)) is not None:
+            raise UserError(
+                f"the references have both {images[twin].name} and {image.name}. If that is one "
+                "image, give it one name; if two, give each a hypothesis."
+            )
     if len(chosen) < len(images):
         logger.warning(f"scoring the {len(chosen):,} of {len(images):,} images that have a caption")
     return list(chosen.values()), [images[number] for number in chosen]
 
 
 def _generated(path: Path) -> list[str]:
-    """The best hypotheses in the output of `fairseq-generate`, if that is what the file is."""
-    best: dict[int, str] = {}
-    if path.suffix.lower() not in (".json", ".xlsx", ".xlsm", ".gz"):
-        for found in filter(None, map(GENERATED.fullmatch, file_lines(path))):
-            best.setdefault(int(found[1]), within_limit(found[2], str(path)))
-    if missing := set(range(len(best))) - set(best):
-        raise UserError(f"{path} is cut short: it has no line D-{min(missing)}")
-    return words_of_file([best[number] for number in range(len(best))])
+    if ending(path) in (*JSON_ENDINGS, *WORKBOOKS):
+        return []
+    best = generated(list(file_lines(path)), path)
+    return words_of_file([within_limit(line, str(path)) for line in best])
 
 
 def _require_same_split(path: Path, images: Sequence[CaptionedImage]) -> None:
@@ -172,7 +179,7 @@ def _require_same_split(path: Path, images: Sequence[CaptionedImage]) -> None:
 
 
 def _lines(path: Path) -> list[str]:
-    numbered = enumerate(words_of_file(list(file_lines(path))), 1)
+    numbered = enumerate(words_of_file(one_column(list(file_lines(path)), path)), 1)
     return [within_limit(line, f"{path}, line {number}") for number, line in numbered]
 
 

@@ -20,6 +20,11 @@ FILES = {
     "results.csv": "image_name| comment_number| comment\na.jpg| 0| A dog's toy , red\n"
     "a.jpg| 1| A big dog\nb.jpg| 0| A cat\n",
     "headless.tsv": "A dog's toy, red\ta.jpg\nA big dog\ta.jpg\nA cat\tb.jpg\n",
+    "arrays.csv": 'image,caption\na.jpg,"[""A dog\'s toy, red""\n \'A big dog\']"\nb.jpg,A cat\n',
+    "metadata.jsonl": '\ufeff{"file_name": "a.jpg", "text": ["A dog\'s toy, red", "A big dog"]}'
+    '\r\n\r\n{"text": "A cat", "file_name": "b.jpg", "by": null}\r\n',
+    "records.json": '[{"image": "a.jpg", "captions": ["A dog\'s toy, red", "A big dog"]}, '
+    '{"image": "b.jpg", "captions": "A cat"}]',
     "mapping.json": '\ufeff{"a.jpg": ["A dog\'s toy, red", "A big dog"], "b.jpg": "A cat"}',
 }
 
@@ -28,6 +33,29 @@ FILES = {
 def test_each_form_of_file_gives_the_same_captions(tmp_path, name):
     (tmp_path / name).write_bytes(FILES[name].encode())
     assert {image.name: image.captions for image in read_captions(tmp_path / name)} == WORDS
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("ids.csv", "image_id,caption\n70.0,A dog\n70,A pup\n"),
+        (
+            "ids.json",
+            '[{"image_id": 70.0, "caption": "A dog"}, {"image_id": 70, "caption": "A pup"}]',
+        ),
+    ],
+)
+def test_an_id_with_a_decimal_point_is_the_whole_number(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    (image,) = read_captions(tmp_path / name)
+    assert (image.name, image.captions) == ("70", ["a dog", "a pup"])
+
+
+def test_karpathys_tokens_stand_in_for_raw_text_and_an_empty_caption_is_kept(tmp_path):
+    sentences = [{"raw": ""}, {"tokens": ["a", "dog"]}, {"raw": "A pup", "tokens": ["no"]}]
+    image = {"filename": "a.jpg", "imgid": 0, "split": "val", "sentences": sentences}
+    (tmp_path / "splits.json").write_text(json.dumps({"images": [image]}))
+    assert read_captions(tmp_path / "splits.json")[0].captions == ["", "a dog", "a pup"]
 
 
 def test_a_workbook_may_have_a_column_for_each_caption(tmp_path):
@@ -44,6 +72,8 @@ def test_a_workbook_may_have_a_column_for_each_caption(tmp_path):
         ("three.csv", "a.jpg,0,A dog\nb.jpg,0,A cat\n", "needs a header"),
         ("cut.json", '{"images": [', "not valid JSON"),
         ("boxes.json", '{"annotations": [{"image_id": 1}]}', "an entry has no 'caption'"),
+        ("boxes.jsonl", '{"file_name": "a.jpg", "area": 3}', "has numbers, such as 3, where"),
+        ("labels.csv", "a.jpg,0\nb.jpg,1\n", "has numbers, such as 0, where"),
         ("null.json", '[{"image_id": 1, "caption": null}]', "None is not text"),
         ("long.csv", "a.jpg," + "dog " * 251, "over the limit of 250 words"),
         ("empty.csv", "image,caption\n", "holds no captions"),

@@ -13,7 +13,7 @@ from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from fairseq_s2sdm.captioning.scores import caption_scores, cider_of_each
 from fairseq_s2sdm.captioning.words import caption_words, readable, words_of_file
-from fairseq_s2sdm.metrics import cider as cider_module
+from fairseq_s2sdm.metrics.cider import WordIds
 from tests import toy
 from tests.captioning.scenes import s2sdm
 
@@ -31,7 +31,7 @@ def sentences(rng, count):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_scores_agree_with_the_oracle(seed, monkeypatch):
-    monkeypatch.setattr(cider_module, "COMPARISONS_AT_ONCE", 7000)  # several blocks
+    monkeypatch.setattr("fairseq_s2sdm.metrics.cider.COMPARISONS_AT_ONCE", 7000)  # several blocks
     rng = random.Random(seed)
     ours, references = ["", *sentences(rng, 39)], [sentences(rng, 1 + n % 5) for n in range(40)]
     both = dict(enumerate(references)), {n: [text] for n, text in enumerate(ours)}
@@ -42,6 +42,7 @@ def test_scores_agree_with_the_oracle(seed, monkeypatch):
     assert cider_of_each(ours, references) == pytest.approx(100 * each, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_reward_counts_the_end_and_takes_frequencies_from_training_images(data):
     trainer, _ = toy.start_training(data, "--criterion self_critical", "att2in")
     dataset, dictionary = trainer.task.dataset("train"), trainer.task.dictionary
@@ -60,10 +61,11 @@ def test_the_reward_counts_the_end_and_takes_frequencies_from_training_images(da
 
 
 def test_an_unknown_word_is_not_matched_by_the_unknown_token():
-    ids = cider_module.WordIds([["a rare word"]], dictionary := toy.dictionary_of(["a"]))
+    ids = WordIds([["a rare word"]], dictionary := toy.dictionary_of(["a"]))
     assert ids.caption(0).tolist() == [4, 5, 6, dictionary.eos()]
 
 
+@pytest.mark.slow
 @needs_java
 def test_words_are_those_of_the_ptb_tokeniser():
     theirs = PTBTokenizer().tokenize({0: [{"caption": text} for text in RAW]})[0]
@@ -122,12 +124,32 @@ def test_each_form_of_hypotheses_scores_alike(tmp_path, references, capsys, name
         ("dog.jpg\tA dog\ndog.jpg\tA cat\n", "must have one caption for dog.jpg"),
         ("T-0\ta cow\nD-0\t-1\ta\nD-1\t-1\tb\n", "is it of another split"),
         ("D-1\t-1\ta car\n", "no line D-0"),
+        ("9\tA car\n7\tA dog\n", "has tabs between columns"),
     ],
 )
 def test_hypotheses_that_do_not_pair_up_are_refused(tmp_path, references, content, message):
     (tmp_path / "ours.txt").write_text(content)
     with pytest.raises(SystemExit, match=message):
         s2sdm("score", tmp_path / "ours.txt", "--references", references)
+
+
+def test_references_that_spell_one_image_in_two_ways_are_not_halved(tmp_path):
+    (tmp_path / "theirs.tsv").write_text("DOG.JPG\tA dog\ndog.jpg\tA pup\ncar.jpg\tA car\n")
+    (tmp_path / "ours.tsv").write_text("dog.jpg\tA dog\ncar.jpg\tA car\n")
+    with pytest.raises(SystemExit, match=r"have both dog.jpg and DOG.JPG"):
+        s2sdm("score", tmp_path / "ours.tsv", "--references", tmp_path / "theirs.tsv")
+
+
+def test_plain_lines_are_captions_only_when_a_flag_says_so(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # without Java, METEOR does not take its ten seconds
+    (tmp_path / "ours.txt").write_text("A red dog\nA blue car.\n")
+    (tmp_path / "theirs.txt").write_text("a red dog\na blue bus\n")
+    words = ["score", tmp_path / "ours.txt", "--references", tmp_path / "theirs.txt", "--json"]
+    with pytest.raises(SystemExit, match="add --target-lang LANG, or --captions"):
+        s2sdm(*words)
+    for flag in ("--captions", "--no-meteor"):
+        s2sdm(*words, flag)
+        assert json.loads(capsys.readouterr().out)["bleu1"] == pytest.approx(100 * 5 / 6)
 
 
 def test_meteor_says_that_it_needs_java(references, tmp_path, capsys, monkeypatch):
@@ -139,6 +161,7 @@ def test_meteor_says_that_it_needs_java(references, tmp_path, capsys, monkeypatc
     assert "CIDEr-D" in printed.out
 
 
+@pytest.mark.slow
 @needs_java
 def test_meteor_pools_a_copy_and_an_empty_caption(references, tmp_path, capsys):
     (tmp_path / "ours.txt").write_text("a red dog runs fast\n\n")
