@@ -19,10 +19,9 @@ from fairseq_s2sdm.captioning.images import FeatureSettings
 from fairseq_s2sdm.captioning.splits import Splits
 from fairseq_s2sdm.captioning.store import FeatureStore
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.files import atomic_folder
+from fairseq_s2sdm.files import atomic_folder, link_from, read_versioned, write_lines
 from fairseq_s2sdm.text.binarized import load_dictionary
 from fairseq_s2sdm.text.folder import SPLITS
-from fairseq_s2sdm.text.versions import link_from, read_versioned
 
 logger = logging.getLogger(__name__)
 
@@ -117,7 +116,7 @@ def prepare_captions(splits: Splits, store: FeatureStore, out: Path, min_count: 
     with atomic_folder(out) as folder:
         dictionary.save(str(folder / DICTIONARY_FILE))
         for name, text in texts.items():
-            (folder / name).write_text(f"{text}\n", encoding="utf-8")
+            write_lines(folder / name, [text])
     for split, images in splits.items():
         captions = sum(len(image.captions) for image in images)
         logger.info(f"{split}: {len(images):,} images, {captions:,} captions")

@@ -1,10 +1,14 @@
 """From an image to its regions: a photo through a backbone, or features that a user already has."""
 
 import base64
+import dataclasses
+import hashlib
 import io
 import json
 import logging
+import os
 import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +19,7 @@ import torch
 from PIL import Image, ImageOps
 
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.files import read_json, write_json
 
 # Listed, because Pillow would hand an EPS file to Ghostscript to run.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
@@ -26,7 +31,9 @@ THUMBNAIL = (320, 320)
 ARRAY_SUFFIXES = (".npz", ".npy")
 FEWEST_CHANNELS = 64  # no grid has this many rows
 MOST_NUMBERS = 2**25  # a 14×14 grid of width 2,048 has 401,408
+HIDDEN_FOLDER = "folder:"  # no name on the hub has a colon
 SMALLEST_IMAGE, LARGEST_IMAGE = 32, 2048
+IDLE_WEIGHT = re.compile(r"^(pooler|layernorm)\.|num_batches_tracked")  # not on the way to the map
 TIMM_RESNET = re.compile(r"timm/resnet(18|34|50|101|152)\.\w+")
 DEPTHS = {
     18: [2, 2, 2, 2],
@@ -59,6 +66,13 @@ class FeatureSettings:
         if self.backbone is None:
             return f"imported features of width {self.width}"
         return f"--backbone {self.backbone} --image-size {self.image_size} --grid {self.grid}"
+
+    def without_path(self) -> "FeatureSettings":
+        """With a hash in place of a backbone's folder, which still tells two of them apart."""
+        if self.backbone is None or not Path(self.backbone).is_absolute():
+            return self
+        digest = hashlib.sha256(os.fsencode(self.backbone)).hexdigest()
+        return dataclasses.replace(self, backbone=f"{HIDDEN_FOLDER}{digest:.16}")
 
 
 def open_photo(path: Path) -> Image.Image:
@@ -147,7 +161,7 @@ class Backbone:
                 f"--image-size {image_size}. Raise that, or lower --grid."
             )
         self.grid = grid
-        self.settings = FeatureSettings(blank.size(1), lasting_name(name), image_size, grid)
+        self.settings = FeatureSettings(blank.size(1), _lasting_name(name), image_size, grid)
 
     def pixels(self, photo: Image.Image) -> np.ndarray:
         """Squashed and not cropped, since a caption may speak of the edges."""
@@ -165,9 +179,20 @@ class Backbone:
         return self.network(pixel_values=batch).last_hidden_state
 
 
-def lasting_name(name: str) -> str:
+def _lasting_name(name: str) -> str:
     """A folder must be found again from another working directory."""
     return str(Path(name).resolve()) if Path(name).is_dir() else name
+
+
+def copy_backbone(source: Path, out: Path) -> None:
+    """Only what loading it reads, and without the path that its settings may record."""
+    out.mkdir()
+    for file in source.glob("*.safetensors*"):
+        shutil.copyfile(file, out / file.name)
+    for name in ("config.json", "preprocessor_config.json", "processor_config.json"):
+        if (source / name).is_file():
+            (settings := read_json(source / name)).pop("_name_or_path", None)
+            write_json(out / name, settings)
 
 
 def _load_network(name: str) -> tuple[Any, Sequence[float], Sequence[float]]:
@@ -184,18 +209,21 @@ def _load_network(name: str) -> tuple[Any, Sequence[float], Sequence[float]]:
         logging.getLogger(client).setLevel(logging.WARNING)
     try:
         if TIMM_RESNET.fullmatch(name):
-            return load_timm_resnet(name)
+            return _load_timm_resnet(name)
         processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-        network = transformers.AutoModel.from_pretrained(
-            name, trust_remote_code=False, use_safetensors=True
+        network, loaded = transformers.AutoModel.from_pretrained(
+            name, trust_remote_code=False, use_safetensors=True, output_loading_info=True
         )
+        # transformers would draw them at random, and anew at each loading.
+        if missing := sorted(key for key in loaded["missing_keys"] if not IDLE_WEIGHT.search(key)):
+            raise ValueError(f"it lacks {len(missing)} of its weights, such as {missing[0]}")
         return network, processor.image_mean, processor.image_std
     except Exception as error:  # the hub, its client and each model raise their own kinds
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"--backbone {name} cannot be loaded: {cause:.300}") from None
 
 
-def load_timm_resnet(name: str) -> tuple[Any, Sequence[float], Sequence[float]]:
+def _load_timm_resnet(name: str) -> tuple[Any, Sequence[float], Sequence[float]]:
     """As the ResNet of transformers, which is the same network under other names.
 
     timm cannot be imported without torchvision, and installing that replaces the user's torch.

@@ -31,8 +31,7 @@ from fairseq_s2sdm.captioning.images import (
     read_regions,
 )
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.files import atomic_folder, require_vacant
-from fairseq_s2sdm.text.versions import link_from, read_versioned
+from fairseq_s2sdm.files import atomic_folder, link_from, read_versioned, require_vacant, write_json
 
 logger = logging.getLogger(__name__)
 
@@ -98,15 +97,14 @@ class FeatureStore:
         return {name: value for name, value in vars(self).items() if name != "_mapped"}
 
 
-def settings_record(settings: FeatureSettings, origin: str) -> dict[str, Any]:
-    features = dataclasses.asdict(settings)
-    return {"format_version": FORMAT_VERSION, "features": features, "origin": origin}
-
-
 def create_store(path: Path, settings: FeatureSettings, origin: Path) -> None:
-    record = settings_record(settings, link_from(path, origin))
+    record = {
+        "format_version": FORMAT_VERSION,
+        "features": dataclasses.asdict(settings),
+        "origin": link_from(path, origin),
+    }
     with atomic_folder(path) as folder:
-        (folder / SETTINGS_FILE).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+        write_json(folder / SETTINGS_FILE, record)
         (folder / INDEX_FILE).touch()
         (folder / FEATURES_FILE).touch()
 

@@ -1,6 +1,7 @@
 """Image captioning, on a folder of `s2sdm prepare --features`."""
 
 import dataclasses
+import logging
 import math
 from argparse import Namespace
 from collections.abc import Sequence
@@ -20,15 +21,18 @@ from torch import Tensor
 
 from fairseq_s2sdm.captioning.caption_files import MOST_WORDS
 from fairseq_s2sdm.captioning.folder import CaptionFolder
-from fairseq_s2sdm.captioning.images import FeatureSettings
+from fairseq_s2sdm.captioning.images import FeatureSettings, copy_backbone
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.files import refuse_newer_format
 from fairseq_s2sdm.metrics.cider import CiderD, WordIds
 from fairseq_s2sdm.metrics.rewards import FinalCider, Reward
 from fairseq_s2sdm.models.att2in import Att2inModel
-from fairseq_s2sdm.text.versions import newer_format
+
+logger = logging.getLogger(__name__)
 
 TASK_NAME = "s2sdm_captioning"
 FORMAT_VERSION = 1  # of the task's entry in a checkpoint
+BACKBONE_FOLDER = "backbone"  # in a model folder
 PAPERS_BEAM = 4
 LONGEST_OUTPUT = 50  # a young model rambles on to fairseq's limit of 200 words
 
@@ -145,8 +149,7 @@ class CaptioningTask(FairseqTask):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "CaptioningTask":
         """A checkpoint has all that decoding needs, so it can travel alone."""
-        if (version := state["format_version"]) > FORMAT_VERSION:
-            raise newer_format("the checkpoint", version, FORMAT_VERSION)
+        refuse_newer_format("the checkpoint", state["format_version"], FORMAT_VERSION)
         dictionary = Dictionary()
         for word in state["words"]:
             dictionary.add_symbol(word)
@@ -168,7 +171,7 @@ class CaptioningTask(FairseqTask):
         """On other data of the same sizes, a checkpoint would load and give nonsense."""
         if dictionary.symbols != self.dictionary.symbols:
             raise UserError("the checkpoint was trained with another dictionary than the data's")
-        if features != self.features:
+        if features.without_path() != self.features.without_path():
             raise UserError(f"the checkpoint was trained on {self.features}, not {features}")
 
     @property
@@ -217,3 +220,14 @@ class CaptioningTask(FairseqTask):
         if images := float(sum(log["nsentences"] for log in logs)):
             points = 100 * float(sum(log["cider"] for log in logs))
             metrics.log_scalar("cider", points / images, images, round=2)
+
+
+def pack_backbone(task_state: dict[str, Any], model_folder: Path) -> dict[str, Any]:
+    """A model folder is for sharing, so it holds a copy of a local backbone, and not its path."""
+    features = FeatureSettings(**task_state["features"])
+    if (shared := features.without_path()) != features:
+        if (source := Path(str(features.backbone))).is_dir():
+            copy_backbone(source, model_folder / BACKBONE_FOLDER)
+        else:
+            logger.warning(f"the backbone is not at {source}, so captioning will need --backbone")
+    return task_state | {"features": dataclasses.asdict(shared)}

@@ -12,9 +12,21 @@ from fairseq import utils
 from fairseq.models import BaseFairseqModel
 
 from fairseq_s2sdm.captioning.folder import CaptionFolder
-from fairseq_s2sdm.captioning.images import ARRAY_SUFFIXES, Backbone, open_photo, read_regions
+from fairseq_s2sdm.captioning.images import (
+    ARRAY_SUFFIXES,
+    HIDDEN_FOLDER,
+    Backbone,
+    open_photo,
+    read_regions,
+)
 from fairseq_s2sdm.captioning.store import BATCH
-from fairseq_s2sdm.captioning.task import PAPERS_BEAM, TASK_NAME, CaptioningTask, as_model_input
+from fairseq_s2sdm.captioning.task import (
+    BACKBONE_FOLDER,
+    PAPERS_BEAM,
+    TASK_NAME,
+    CaptioningTask,
+    as_model_input,
+)
 from fairseq_s2sdm.captioning.words import readable
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoint_file import (
@@ -27,6 +39,8 @@ from fairseq_s2sdm.inference.checkpoint_file import (
 
 @dataclass(frozen=True)
 class CaptionCheckpoint:
+    """It holds its own words, and says how its features were made."""
+
     path: Path  # the file of weights
     state: dict[str, Any]
     task: CaptioningTask
@@ -41,6 +55,14 @@ class CaptionCheckpoint:
         if data is not None:
             task.require_same(data.target_dictionary, data.features)
         return cls(file, state, task)
+
+    @property
+    def backbone(self) -> str | None:
+        """Its name on the hub, or its folder."""
+        name, packed = self.task.features.backbone, self.path.with_name(BACKBONE_FOLDER)
+        if name and name.startswith(HIDDEN_FOLDER):
+            return str(packed) if packed.is_dir() else None
+        return name
 
     def model(self) -> BaseFairseqModel:
         return build_model(self.path, self.state, self.task)
@@ -62,7 +84,7 @@ class Captioner:
     ) -> None:
         opened = CaptionCheckpoint.open(checkpoint, CaptionFolder(Path(data)) if data else None)
         self._task, self._beam = opened.task, beam
-        self._backbone_name = backbone or opened.task.features.backbone
+        self._backbone_name = backbone or opened.backbone
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._model = opened.model().to(self._device)
 
@@ -88,8 +110,12 @@ class Captioner:
     @cached_property
     def _backbone(self) -> Backbone:
         trained = self._task.features
-        if not (self._backbone_name and trained.image_size):
+        if not trained.image_size:
             raise UserError("the model learnt from imported features: give it .npz or .npy files")
+        if not self._backbone_name:
+            raise UserError(
+                "the model's backbone is not beside it: name its folder with --backbone"
+            )
         backbone = Backbone(self._backbone_name, trained.image_size, trained.grid)
         if backbone.settings.width != trained.width:
             raise UserError(f"the model was trained on {trained}, which gives other features")

@@ -10,6 +10,7 @@ import torch
 from fairseq import checkpoint_utils
 from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_REGISTRY, BaseFairseqModel
 
+from fairseq_s2sdm.captioning.task import pack_backbone
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference import inert_pickle
 from fairseq_s2sdm.text.settings import FolderSettings
@@ -72,6 +73,8 @@ def copy_weights(file: Path, folder: Path) -> None:
     # Not by `load_state`: fairseq's loader turns the settings into objects that torch refuses.
     state = torch.load(file, map_location="cpu")
     state.pop("last_optimizer_state", None)
+    if "features" in state.get("task_state", {}):
+        state["task_state"] = pack_backbone(state["task_state"], folder)
     # Through memory, because torch reports a full disk as an error of its own internals.
     torch.save(state, weights := io.BytesIO())
     (folder / MODEL_FILE).write_bytes(weights.getbuffer())

@@ -16,6 +16,8 @@ from tests.commands import run
 RECIPE = Path(__file__).parents[2] / "examples/coco/run.sh"
 MARKUP = "<u>x"
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def out(tmp_path_factory, backbone):

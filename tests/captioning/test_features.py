@@ -33,6 +33,7 @@ def test_every_kind_of_photo_opens_as_a_viewer_shows_it(tmp_path):
         assert np.array_equal(open_photo(file), plain), file.name
 
 
+@pytest.mark.slow
 def test_the_grid_is_the_backbones_map_pooled(tmp_path, backbone, capsys):
     from transformers import ResNetModel
 
@@ -60,6 +61,19 @@ def test_the_grid_is_the_backbones_map_pooled(tmp_path, backbone, capsys):
         Backbone(str(backbone), 32, 9)
 
 
+@pytest.mark.slow
+def test_a_backbone_that_lacks_weights_is_not_filled_in_at_random(tmp_path, backbone):
+    from safetensors.torch import load_file, save_file
+
+    file = shutil.copytree(backbone, tmp_path / "copy") / "model.safetensors"
+    weights = load_file(backbone / file.name)
+    del weights["embedder.embedder.convolution.weight"]
+    save_file(weights, file, {"format": "pt"})
+    with pytest.raises(UserError, match=r"lacks 1 of its weights, such as embedder"):
+        Backbone(str(file.parent), 32, None)
+
+
+@pytest.mark.slow
 def test_a_timm_resnet_gives_timms_own_output():
     try:
         network = Backbone("timm/resnet18.a1_in1k", 224, None).network
