@@ -1,14 +1,10 @@
-"""Which pairs are fit to train on, and whether a tokeniser keeps their spelling."""
+"""Which pairs are fit to train on."""
 
-import random
 import statistics
 from collections import Counter
 from collections.abc import Sequence
 
-import regex
-
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.pipeline import TextPipeline, TextSettings
 from fairseq_s2sdm.text.text import Pair
 
 MAX_CHARACTERS = 5000
@@ -17,11 +13,6 @@ MAX_LENGTH_RATIO = 9
 EMPTY = "a side is empty"
 TOO_LONG = f"a side is over {MAX_SUBWORDS} subwords or {MAX_CHARACTERS:,} characters"
 UNEVEN = f"one side is over {MAX_LENGTH_RATIO} times as long as is usual beside the other"
-
-SPELLING_SAMPLE = 1000
-MAX_BROKEN_SHARE = 0.005  # ordinary text has a tenth of this, from slips such as a missing space
-# An apostrophe is a letter in many languages.
-OUTER_PUNCTUATION = regex.compile(r"^[^\P{P}'’]+|[^\P{P}'’]+$")
 
 
 def fault_of_text(pair: Pair) -> str | None:
@@ -51,23 +42,3 @@ def require_some(pairs: Sequence[Pair], faults: Counter[str]) -> None:
     if not pairs:
         causes = "".join(f"; in {count:,}, {fault}" for fault, count in faults.items())
         raise UserError(f"no training pair is left{causes}")
-
-
-def spelling_fault(pairs: Sequence[Pair], sides: Sequence[TextSettings]) -> str | None:
-    """Says how a side's words come back in pieces from its tokeniser, if they often do."""
-    sample = random.Random(1).sample(pairs, min(len(pairs), SPELLING_SAMPLE))
-    for column, side in enumerate(sides):
-        pipeline = TextPipeline(TextSettings(side.language, side.tokenizer))
-        words, broken = 0, []
-        for line in (pair[column] for pair in sample if not fault_of_text(pair)):
-            returned = pipeline.detokenize(pipeline.words(line))
-            written = [OUTER_PUNCTUATION.sub("", word) for word in line.split(" ")]
-            words += len(written)
-            broken += [word for word in written if word not in returned]
-        if len(broken) > MAX_BROKEN_SHARE * words:
-            [(word, _)] = Counter(broken).most_common(1)
-            return (
-                f"Moses breaks {len(broken) / words:.0%} of the {side.language} words, "
-                f"as {word[:40]} into {pipeline.words(word[:40])}"
-            )
-    return None

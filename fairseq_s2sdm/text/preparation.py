@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import random
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,13 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
+import regex
 from fairseq.data import Dictionary
 from tqdm import tqdm
 
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_folder, write_lines
 from fairseq_s2sdm.text.binarized import binarize, build_dictionary, dictionary_path
-from fairseq_s2sdm.text.cleaning import fault_of_subwords, require_some, sound_pairs, spelling_fault
+from fairseq_s2sdm.text.cleaning import fault_of_subwords, fault_of_text, require_some, sound_pairs
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.languages import CHINESE, base_language, folder_code, moses_knows
 from fairseq_s2sdm.text.pipeline import SUBWORD_FILES, TextPipeline, TextSettings
@@ -27,6 +29,10 @@ from fairseq_s2sdm.text.text import Example, Pair
 logger = logging.getLogger(__name__)
 
 MAX_HELD_OUT_SUBWORDS = 1000  # fairseq's models stop at about 1,024 positions
+SPELLING_SAMPLE = 1000
+MAX_BROKEN_SHARE = 0.005  # ordinary text has a tenth of this, from slips such as a missing space
+# An apostrophe is a letter in many languages.
+OUTER_PUNCTUATION = regex.compile(r"^[^\P{P}'’]+|[^\P{P}'’]+$")
 
 
 @dataclass(frozen=True)
@@ -108,7 +114,7 @@ def _choose_subwords(options: PrepareOptions, train: Sequence[Pair]) -> str:
     if unknown and options.subwords is None:
         fault: str | None = f"Moses does not know {' or '.join(unknown)}"
     else:
-        fault = spelling_fault(train, options.sides("bpe"))
+        fault = _spelling_fault(train, options.sides("bpe"))
     if fault is None:
         return "bpe"
     if options.subwords:
@@ -118,6 +124,26 @@ def _choose_subwords(options: PrepareOptions, train: Sequence[Pair]) -> str:
         )
     logger.info(f"{fault}, so sentencepiece takes the raw text")
     return "sentencepiece"
+
+
+def _spelling_fault(pairs: Sequence[Pair], sides: Sequence[TextSettings]) -> str | None:
+    """Says how a side's words come back in pieces from its tokeniser, if they often do."""
+    sample = random.Random(1).sample(pairs, min(len(pairs), SPELLING_SAMPLE))
+    for column, side in enumerate(sides):
+        pipeline = TextPipeline(TextSettings(side.language, side.tokenizer))
+        words, broken = 0, []
+        for line in (pair[column] for pair in sample if not fault_of_text(pair)):
+            returned = pipeline.detokenize(pipeline.words(line))
+            written = [OUTER_PUNCTUATION.sub("", word) for word in line.split(" ")]
+            words += len(written)
+            broken += [word for word in written if word not in returned]
+        if len(broken) > MAX_BROKEN_SHARE * words:
+            [(word, _)] = Counter(broken).most_common(1)
+            return (
+                f"Moses breaks {len(broken) / words:.0%} of the {side.language} words, "
+                f"as {word[:40]} into {pipeline.words(word[:40])}"
+            )
+    return None
 
 
 def _encode_training_set(

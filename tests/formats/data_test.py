@@ -23,6 +23,7 @@ def test_version_1_still_opens():
     assert data.target_pipeline.decode(stored_target) == "the cat runs."
 
 
+@pytest.mark.slow
 def test_version_2_still_opens():
     data = DataFolder.open(STORED.with_name("data_v2"))
     assert data.all_references("valid") == [["We study in Beijing.", "We learn in Beijing."]]

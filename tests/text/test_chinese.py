@@ -19,6 +19,7 @@ SECOND = ["我们在北京学汉语。", "", "她说她喜欢纽约。"]
 LANGUAGES = ("en", "zh")
 
 
+@pytest.mark.slow
 def test_bpe_works_on_words_and_the_text_comes_back(tmp_path):
     data = prepare_pairs(tmp_path, PAIRS, "--subwords", "bpe", languages=LANGUAGES)
     assert data.target_pipeline.words(PAIRS[0][1]) == "我们 在 北京 学习 中文 。"

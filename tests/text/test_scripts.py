@@ -38,7 +38,9 @@ def words(language, line, **settings):
 
 
 @pytest.mark.parametrize("subwords", ["bpe", "sentencepiece"])
-@pytest.mark.parametrize("language", SENTENCES)
+@pytest.mark.parametrize(
+    "language", [pytest.param(c, marks=[pytest.mark.slow] * (c == "zh")) for c in SENTENCES]
+)
 def test_round_trip(tmp_path, language, subwords):
     sentence = unicodedata.normalize("NFC", SENTENCES[language])
     pairs = [(sentence, sentence)] * 2
