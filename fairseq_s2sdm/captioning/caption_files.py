@@ -29,9 +29,9 @@ SPLIT_NAMES = {
     **dict.fromkeys(["val", "valid", "validation", "dev"], "valid"),
     "test": "test",
 }
-
-Folders = tuple[str, ...]  # the innermost first
 MOST_WORDS, MOST_CAPTIONS = 250, 1000
+JSON_ENDINGS = (".json", ".jsonl")
+
 IMAGE_HEADING = re.compile(r"(image|img|photo|file)s?[ _-]?(file|name|filename|path|id)?", re.I)
 CAPTION_HEADINGS = [  # the likeliest first
     re.compile(rf"{word}s?[ _-]?\d*", re.I)
@@ -44,8 +44,10 @@ FILE_NAME = re.compile(f".+{IMAGE_ENDING}", re.I)
 # A table named .txt shows itself by a cell that is an image's name, or the heading of those.
 IMAGE_CELL = re.compile(rf'(?:{IMAGE_ENDING}|^"?image(?:_\w+)?)"?[\t,;|]|{IMAGE_ENDING}"?$', re.I)
 TOP_ROWS = 20
-JSON_ENDINGS = (".json", ".jsonl")
 STRING = re.compile(r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """, re.VERBOSE)
+EMPTY_LIST = re.compile(r"\[(?:[, ]|None|null|nan)*]")
+
+Folders = tuple[str, ...]  # the innermost first
 
 
 @dataclass
@@ -285,9 +287,7 @@ def _matching(pattern: re.Pattern[str], cells: Sequence[str]) -> list[int]:
 
 def _listed(cell: str) -> list[str]:
     """pandas writes an image's captions as one list in a cell, and without commas for an array."""
-    if cell.startswith(('["', "['")) and re.fullmatch(
-        r"\[(,| |None|null|nan)*]", STRING.sub("", cell)
-    ):
+    if cell.startswith(('["', "['")) and EMPTY_LIST.fullmatch(STRING.sub("", cell)):
         with suppress(ValueError, SyntaxError):
             return [ast.literal_eval(caption) for caption in STRING.findall(cell)]
     return [cell]

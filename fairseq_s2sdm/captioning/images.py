@@ -28,9 +28,11 @@ PHOTO_SUFFIXES = (
     *(".heic", ".heif", ".avif"),  # so that they are named as unreadable, and not passed over
 )
 THUMBNAIL = (320, 320)
+
 ARRAY_SUFFIXES = (".npz", ".npy")
 FEWEST_CHANNELS = 64  # no grid has this many rows
 MOST_NUMBERS = 2**25  # a 14×14 grid of width 2,048 has 401,408
+
 HIDDEN_FOLDER = "folder:"  # no name on the hub has a colon
 SMALLEST_IMAGE, LARGEST_IMAGE = 32, 2048
 IDLE_WEIGHT = re.compile(r"^(pooler|layernorm)\.|num_batches_tracked")  # not on the way to the map

@@ -38,9 +38,10 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 SETTINGS_FILE, INDEX_FILE, FEATURES_FILE = "store.json", "index.jsonl", "features.f16"
 DTYPE = np.dtype("<f2")
-Append = Callable[[Mapping[str, np.ndarray]], None]  # each name's (regions, width)
 BATCH = 16
 READERS = 4
+
+Append = Callable[[Mapping[str, np.ndarray]], None]  # each name's (regions, width)
 
 
 @dataclass(frozen=True)

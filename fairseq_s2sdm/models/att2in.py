@@ -114,9 +114,8 @@ class Att2inDecoder(RecurrentDecoder):
         """The weighted mean of the regions, as (batch, width)."""
         energies = self.energy((image["keys"] + self.query(state).unsqueeze(1)).tanh()).squeeze(-1)
         weights = energies.float().masked_fill(image["padding"], -math.inf).softmax(dim=-1)
-        return torch.bmm(weights.type_as(image["regions"]).unsqueeze(1), image["regions"]).squeeze(
-            1
-        )
+        regions = image["regions"]
+        return torch.bmm(weights.type_as(regions).unsqueeze(1), regions).squeeze(1)
 
 
 @register_model("att2in", dataclass=Att2inConfig)

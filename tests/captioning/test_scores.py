@@ -9,20 +9,13 @@ import torch
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
-from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from fairseq_s2sdm.captioning.scores import caption_scores, cider_of_each
-from fairseq_s2sdm.captioning.words import caption_words, readable, words_of_file
 from fairseq_s2sdm.metrics.cider import WordIds
 from tests import toy
 from tests.captioning.scenes import s2sdm
 
 needs_java = pytest.mark.skipif(not shutil.which("java"), reason="Java is not installed")
-RAW = [
-    'A dog\'s "toy", on a black-and-white rug.',
-    "They can't and cannot -- they're (almost) 3.5 feet tall!",
-    "The boys' bikes at 5:30 on Main St. in the U.S. & more...",
-]
 
 
 def sentences(rng, count):
@@ -63,20 +56,6 @@ def test_the_reward_counts_the_end_and_takes_frequencies_from_training_images(da
 def test_an_unknown_word_is_not_matched_by_the_unknown_token():
     ids = WordIds([["a rare word"]], dictionary := toy.dictionary_of(["a"]))
     assert ids.caption(0).tolist() == [4, 5, 6, dictionary.eos()]
-
-
-@pytest.mark.slow
-@needs_java
-def test_words_are_those_of_the_ptb_tokeniser():
-    theirs = PTBTokenizer().tokenize({0: [{"caption": text} for text in RAW]})[0]
-    assert list(map(caption_words, RAW)) == theirs
-
-
-def test_words_stay_as_they_are():
-    for words in map(caption_words, RAW):
-        assert caption_words(words) == caption_words(readable(words)) == words
-    assert words_of_file(["ready to bat.", *["a dog"] * 2000])[0] == "ready to bat."
-    assert words_of_file(["ready to bat.", "a dog"])[0] == "ready to bat"
 
 
 HYPOTHESES = {

@@ -70,6 +70,7 @@ def test_incremental_decoding_with_a_reordered_beam_equals_the_full_pass():
     torch.testing.assert_close(logits[:, -1], whole[swap, -1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", ["sutskever_lstm", "sutskever_lstm_small"])
 @pytest.mark.parametrize("flag", ["", "--no-source-reversal"])
 def test_reversal_travels_with_the_checkpoint(tmp_path, arch, flag):

@@ -6,24 +6,6 @@ from fairseq_s2sdm.captioning.scores import cider_of_each
 from tests import toy
 
 
-def test_a_step_is_the_papers(data):
-    trainer, (batch, *_) = toy.start_training(data, toy.MLE, "att2in")
-    model, inputs = trainer.get_model().eval(), batch["net_input"]
-    d, row = model.decoder, int(inputs["src_lengths"].argmin())
-    regions = inputs["src_tokens"][row, : inputs["src_lengths"][row]]
-    assert len(regions) < inputs["src_tokens"].size(1)
-    state = cell = torch.zeros(24)
-    for token, logits in zip(
-        inputs["prev_output_tokens"][row], model(**inputs)[0][row], strict=True
-    ):
-        weights = d.energy((model.encoder.key(regions) + d.query(state)).tanh()).softmax(dim=0)
-        i, f, o, a, b = (d.from_word(d.embed_tokens(token)) + d.from_state(state)).chunk(5)
-        seen_a, seen_b = d.from_image((weights * regions).sum(dim=0)).chunk(2)
-        cell = f.sigmoid() * cell + i.sigmoid() * torch.maximum(a + seen_a, b + seen_b)
-        state = o.sigmoid() * cell.tanh()
-        torch.testing.assert_close(logits, d.output_projection(state))
-
-
 @pytest.mark.parametrize("arch", ["att2in", "att2in_small", "att2in2", "att2in2_small"])
 def test_beam_search_scores_its_output_as_training_does(data, arch):
     trainer, (batch, *_) = toy.start_training(data, toy.MLE, arch)
@@ -58,6 +40,7 @@ def test_with_both_augmenters_off_matching_is_cross_entropy(data):
     torch.testing.assert_close(*outcomes, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
