@@ -35,6 +35,8 @@ setup(
         "protobuf>=3.20",  # to edit a sentencepiece model
         "sentencepiece>=0.1.99,<1",
         "jinja2>=3,<4",
+        "langcodes>=3.4,<4",
+        "language-data>=1.2,<2",
         "matplotlib>=3.6,<4",
         "mpmath>=1.1,<2",
         "numpy>=1.21",

@@ -19,9 +19,13 @@ from fairseq_s2sdm.captioning.words import words_of_file
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import MAX_FILE_BYTES, check_size, file_lines
 from fairseq_s2sdm.text.hypotheses import ending
-from fairseq_s2sdm.text.readers.delimited import Row, delimited_rows
-from fairseq_s2sdm.text.readers.tables import WORKBOOKS, filled
-from fairseq_s2sdm.text.readers.workbook import workbook_sheets
+from fairseq_s2sdm.text.readers.tables import (
+    WORKBOOKS,
+    Row,
+    delimited_rows,
+    filled,
+    workbook_sheets,
+)
 from fairseq_s2sdm.text.text import normalize, read_lines
 
 SPLIT_NAMES = {

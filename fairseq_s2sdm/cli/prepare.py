@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--target-lang", "-t", metavar="LANG", help="a code such as en")
     add(
         "--train",
-        help="CSV, TSV or XLSX tables, or prefixes of two files such as P.de and P.en",
+        help="CSV, TSV, XLSX, JSON, TMX or XLIFF files, or the prefix P of files P.de and P.en",
         **files,
     )
     add("--valid", help="default: split off the training pairs", **files)

@@ -7,7 +7,7 @@ import regex
 
 from fairseq_s2sdm.inference.paraphraser import Paraphrase
 from fairseq_s2sdm.inference.word_diff import Span, word_diff
-from fairseq_s2sdm.text.readers.cells import as_cell
+from fairseq_s2sdm.text.readers.tables import as_cell
 
 FORMAT_VERSION = 1  # of the JSON records and the TSV columns
 TERMINAL_CONTROLS = regex.compile(r"[\p{Cc}\u202a-\u202e\u2066-\u2069]")

@@ -1,44 +1,98 @@
-"""What depends on a language's code."""
+"""Languages by code and by name, and what depends on them."""
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import cache
+from typing import Any
+
+import regex
+from langcodes import Language, tag_is_valid
+from langcodes.data_dicts import LIKELY_SUBTAGS
+from language_data.names import load_trie, normalize_name
+from language_data.util import data_filename
 
 from fairseq_s2sdm.errors import UserError
 
-# Three-letter codes, as OPUS, Tatoeba and FLORES use, of the languages that we treat specially.
-SHORT_CODES = {
-    "asm": "as", "aze": "az", "ben": "bn", "cat": "ca", "ces": "cs", "cmn": "zh", "deu": "de",
-    "ell": "el", "eng": "en", "est": "et", "fin": "fi", "fra": "fr", "fre": "fr", "ger": "de",
-    "gle": "ga", "guj": "gu", "hin": "hi", "hun": "hu", "isl": "is", "ita": "it", "jpn": "ja",
-    "kan": "kn", "khm": "km", "kor": "ko", "lao": "lo", "lav": "lv", "lit": "lt", "mal": "ml",
-    "mar": "mr", "mya": "my", "nld": "nl", "ori": "or", "pan": "pa", "pol": "pl", "por": "pt",
-    "ron": "ro", "rus": "ru", "slk": "sk", "slv": "sl", "spa": "es", "swe": "sv", "tam": "ta",
-    "tel": "te", "tha": "th", "bod": "bo", "tur": "tr", "zho": "zh", "japanese": "ja",
-    "korean": "ko", "thai": "th", "turkish": "tr",
-}  # fmt: skip
 CHINESE = frozenset({"zh", "yue"})
 WRITTEN_WITHOUT_SPACES = CHINESE | {"ja", "th", "lo", "km", "my", "bo"}
+TAG = re.compile(r"[a-z]{2,3}([-_][a-z]{4})?([-_]([a-z]{2}|\d{3}))?", re.I | re.A)
+# ISO 15924 has codes for mixtures and variants, which Unicode lacks. Kana tell Japanese apart.
+UNICODE_SCRIPTS = {"Hans": "Han", "Hant": "Han", "Jpan": "Hiragana", "Kore": "Hangul"}
+
+
+def language_coded(code: str) -> Language | None:
+    """One language for `zh-Hans` and `cmn_Hans`, and none for `en route`."""
+    if TAG.fullmatch(code) and tag_is_valid(code) and (language := Language.get(code)).language:
+        return language.prefer_macrolanguage()
+    return None
+
+
+def languages_named(name: str, also_in: Iterable[str] = ()) -> list[Language]:
+    """The languages of just this name, in English, a major language or one of `also_in`.
+
+    `langcodes.find` accepts anything that starts with a name, and so whole sentences too.
+    """
+    key = normalize_name(name)
+    unaccented = regex.sub(r"\p{Mn}", "", unicodedata.normalize("NFD", key))
+    for spelling in (key, unaccented):
+        tries = map(_names_in, ("en", "und", *also_in))
+        if codes := [code.decode() for trie in tries for code in trie.get(spelling, [])]:
+            return [Language.get(code).prefer_macrolanguage() for code in dict.fromkeys(codes)]
+    return []
 
 
 @cache
-def moses_codes() -> dict[str, str]:
-    """From English names, and from codes. sacremoses is slow to import, so this waits for a use."""
-    from sacremoses.corpus import NonbreakingPrefixes
+def _names_in(language: str) -> Any:
+    file = data_filename(f"trie/{language}/name_to_language.marisa")
+    return load_trie(str(file)) if language.isalpha() and file.is_file() else {}
 
-    return NonbreakingPrefixes().available_langs
+
+@cache
+def language_meant(code: str) -> Language | None:
+    """What a user means by `de`, `deu_Latn`, `de_simple` or `German`."""
+    first = re.split("[-_]", code)[0]
+    if first.lower() in ("src", "tgt", "trg"):  # valid codes, but never meant as such
+        return None
+    names = languages_named(first) if len(first) > 3 else []
+    return language_coded(code) or language_coded(first) or next(iter(names), None)
 
 
 def base_language(code: str) -> str:
     """`en` for `EN`, `eng`, `en-US` and `English`."""
-    name = re.split("[-_]", code.lower())[0]
-    return name if len(name) <= 2 else SHORT_CODES.get(name) or moses_codes().get(name, name)
+    first = re.split("[-_]", code.lower())[0]
+    language = language_meant(first) if len(first) > 2 else None
+    return (language and language.language) or first
+
+
+def is_well_known(language: Language) -> bool:
+    """Nearly half of all words of three letters are some language's code."""
+    return language.language in LIKELY_SUBTAGS
+
+
+def usual_script(code: str) -> str | None:
+    """The script that the code states, or else the language's usual one, as Unicode calls it."""
+    if code.lower() == "ipa":
+        return "Latn"
+    language = language_meant(code)
+    if not language or not (language.script or is_well_known(language)):
+        return None
+    script = language.maximize().script or ""
+    script = UNICODE_SCRIPTS.get(script, script)
+    try:
+        regex.compile(rf"\p{{Script={script}}}")
+    except regex.error:
+        return None
+    return script
 
 
 def moses_knows(code: str) -> bool:
     """Moses lists Chinese too, but cannot find its words."""
+    from sacremoses.corpus import NonbreakingPrefixes  # slow to import
+
     language = base_language(code)
-    return language in moses_codes() and language not in WRITTEN_WITHOUT_SPACES
+    is_listed = language in NonbreakingPrefixes().available_langs
+    return is_listed and language not in WRITTEN_WITHOUT_SPACES
 
 
 def folder_code(code: str) -> str:

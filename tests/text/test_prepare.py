@@ -147,7 +147,7 @@ def test_a_folder_is_never_overwritten(tmp_path):
     [
         ("missing", [], r"no file .*missing, .*missing.de or"),
         ("text.de", [], r"one side of a corpus: give its prefix, .*text$"),
-        ("text", ["--columns", "1,2"], "--columns is for a CSV"),
+        ("text", ["--columns", "1,2"], "--columns is for a file"),
         ("text", ["-t", "DE"], "different codes"),
         ("text", ["-t", "../en"], "not a language code"),
         ("empty", [], "holds no sentences"),

@@ -1,90 +1,295 @@
-"""Choosing the two columns of a table that hold the sentences."""
+"""Choosing the two columns of a table that hold the sentences, or refusing to guess.
 
+The cells show which columns hold text. A header then gives each language one of those: by its
+name, else as the only one left, else by its role. Only a table with no header is taken in order.
+"""
+
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.readers.delimited import Row
-from fairseq_s2sdm.text.readers.headers import named_columns, names_another_language
+from fairseq_s2sdm.text.languages import language_meant
+from fairseq_s2sdm.text.readers.headings import (
+    LANGUAGE_WORDS,
+    NOTE_WORDS,
+    TEXT_WORDS,
+    Claim,
+    Heading,
+    is_short,
+    read_heading,
+)
+from fairseq_s2sdm.text.readers.tables import Row, Table
 
-MAX_ROWS_ABOVE_HEADER = 20
-BOILERPLATE_CHARACTERS = 20  # that all cells of a column start with, as a licence or a link does
+MAX_TITLE_ROWS = 20
+NEAR_TOP = 5  # rows, among which a header is looked for that we understand only in part
+ROWS_BELOW = 50  # that a header stands out from
+HEADING_CHARACTERS = 15  # a row no longer than this is as short as any header
+BOILERPLATE_CHARACTERS = 20  # that all cells of a column start with, as a licence does
+CODE = re.compile(
+    r"[\W\d_]+"  # a number or a date
+    r"|\w+://\S+|www\.\S+|\S+@\S+\.\w+"
+    r"|(?a:(?=\S*\d)(?!([^\W\d_]+[1-6]{1,2}-?)+$)[!-~]+)"  # s_0001, but not tones as in ma3
+    r"|\w+ \d+:\d+"  # a verse
+)
 
 
 @dataclass(frozen=True)
 class Layout:
     columns: Sequence[int]  # the source's and the target's, from 0
     width: int
-    header: Row | None = None
+    header: Row | None
+    text_columns: Sequence[int]
+    # The columns that state each row's languages, with the side of each, if it has one.
+    language_columns: dict[int, int | None]
+    named_sides: int  # how many of the two the header gives by their language or as asked
 
 
 def find_layout(
-    rows: Sequence[Row], languages: Sequence[str], wanted: Sequence[str] | None, name: str
+    table: Table, rows: Sequence[Row], languages: Sequence[str], wanted: Sequence[str] | None
 ) -> Layout:
-    """`rows` is the top of a table, less its empty rows. `wanted` is the value of --columns."""
+    """`rows` is the top of the table, less its empty rows. `wanted` is the value of --columns."""
     full = [row for row in rows if sum(map(bool, row[1])) >= 2]
-    if not full:
+    if not full and len(table.keys or ()) < 2:
         raise UserError(
-            f"{name} has no row with two cells. Give a table with a column for each language, "
-            f"or the prefix P of two files P.{languages[0]} and P.{languages[1]}."
+            f"{table.name} has no row with two cells. Give a table with a column for each "
+            f"language, or the prefix P of two files P.{languages[0]} and P.{languages[1]}."
         )
-    numbers = [int(w) - 1 for w in wanted] if wanted and all(map(str.isdecimal, wanted)) else []
-    for row in full[:MAX_ROWS_ABOVE_HEADER]:
-        if wanted and not numbers:
-            columns = _columns_called(wanted, row[1], name)
+    names = wanted if wanted and not all(map(str.isdecimal, wanted)) else None
+    header: Row | None
+    if table.keys:
+        header = (0, table.keys)
+    elif names:
+        header = next((r for r in full[:MAX_TITLE_ROWS] if all(_called(names, r[1]))), None)
+    else:
+        header = _find_header(full, languages)
+    body = [cells for number, cells in rows if not header or number > header[0]]
+    width = len(header[1]) if header else Counter(len(r[1]) for r in full).most_common(1)[0][0]
+    cells = _by_column([row for row in body if not header or row != header[1]], width)
+    text = [column for column in range(width) if _is_text(cells[column])]
+
+    headings = [read_heading(cell, languages) for cell in (header[1] if header else [])]
+    stated: dict[int, int | None] = {}
+    try:
+        if wanted:
+            columns = _as_asked(wanted, header, width)
+        elif header:
+            columns = _by_headings(headings, cells, text, languages)
+            if columns == [1, 0] and not table.keys and _may_be_entry(headings, cells):
+                raise UserError("starts with a row that may be a header, or a pair")
+            if not all(headings[c].claims[side] for side, c in enumerate(columns)):
+                tags = (c for c in range(width) if headings[c].words & LANGUAGE_WORDS)
+                stated = {c: headings[c].role for c in tags if c not in text}
         else:
-            columns = named_columns(row[1], languages, is_top=row is full[0])
-        if not wanted:
-            _check_languages([row[1][column] for column in columns], languages, name)
-        if columns:
-            return _checked(Layout(numbers or columns, len(row[1]), row), name)
-    if not wanted or numbers:
-        width = Counter(len(cells) for _, cells in full).most_common(1)[0][0]
-        columns = numbers or _sentence_columns(full, width)
-        if len(columns) == 2:
-            return _checked(Layout(columns, width), name)
-    first_row = ", ".join(f"{n}: {cell[:30]!r}" for n, cell in enumerate(full[0][1][:8], 1))
-    raise UserError(
-        f"{name} has no header that names just {' and '.join(wanted or languages)}. Choose with "
-        f"--columns SOURCE,TARGET, by name or number. The columns are {first_row}"
+            columns = _in_order(cells, text)
+            tags = (c for c in range(width) if _are_languages(cells[c]))
+            stated = {c: side for side, c in enumerate(tags)}
+            stated = stated if len(stated) == 2 else {}
+    except UserError as problem:
+        shown = enumerate((header or full[0])[1], 1)
+        listed = ", ".join(f"{number}: {cell[:30]!r}" for number, cell in shown if cell)
+        raise UserError(
+            f"{table.name} {problem}. Choose with --columns SOURCE,TARGET, by name or number. "
+            f"The columns are {listed}"
+        ) from None
+    named = [names or (header and headings[c].claims[side]) for side, c in enumerate(columns)]
+    return Layout(columns, width, header, text, stated, sum(map(bool, named)))
+
+
+# Which columns hold text
+
+
+def _by_column(rows: Sequence[list[str]], width: int) -> list[list[str]]:
+    return [[row[c] for row in rows if c < len(row) and row[c]] for c in range(width)]
+
+
+def _is_text(cells: Sequence[str]) -> bool:
+    """As against numbers, identifiers and links, or a few labels that keep coming back."""
+    distinct = {re.sub(r"^([A-Za-z]+)\d+$", r"\1", cell) for cell in cells}
+    is_constant = len(distinct) == 1 and len(cells) > 2
+    are_labels = 20 * len(distinct) <= len(cells) and all(map(is_short, distinct))
+    codes = sum(bool(len(cell) < 2000 and CODE.fullmatch(cell)) for cell in cells)
+    return codes < 0.8 * len(cells) and not (is_constant or are_labels or _are_languages(cells))
+
+
+def _are_languages(cells: Sequence[str]) -> bool:
+    distinct = set(cells)
+    return 0 < len(distinct) < len(cells) and all(
+        is_short(cell) and language_meant(cell) for cell in distinct
     )
 
 
-def _check_languages(headings: Sequence[str], languages: Sequence[str], name: str) -> None:
-    for heading, language in zip(headings, languages, strict=False):
-        if names_another_language(heading, language):
-            raise UserError(
-                f"{name} has a column {heading}, but none for {language}. "
-                "Check the two languages, or choose with --columns SOURCE,TARGET."
-            )
+def _in_order(cells: Sequence[Sequence[str]], text: list[int]) -> list[int]:
+    if len(text) > 2:
+        text = [c for c in text if len({cell[:BOILERPLATE_CHARACTERS] for cell in cells[c]}) > 1]
+    if len(text) != 2:
+        raise UserError(f"has no header, and text in {len(text)} of its columns")
+    return text
 
 
-def _columns_called(wanted: Sequence[str], cells: Sequence[str], name: str) -> list[int]:
-    names = [cell.casefold() for cell in cells]
-    counts = [names.count(word.casefold()) for word in wanted]
-    if all(counts) and max(counts) > 1:
-        raise UserError(f"{name} has two columns of one name: give --columns as numbers")
-    return [names.index(word.casefold()) for word in wanted] if all(counts) else []
+# Which row is the header
 
 
-def _sentence_columns(rows: Sequence[Row], width: int) -> list[int]:
-    """Without a header, we can still rule out numbers, and a credit repeated on every row."""
-    columns = {
-        column: [cells[column] for _, cells in rows if column < len(cells) and cells[column]]
-        for column in range(width)
+def _find_header(rows: Sequence[Row], languages: Sequence[str]) -> Row | None:
+    """The first row that names both sides, or else the last near the top that looks like one."""
+    top = []
+    for place, row in enumerate(rows[:MAX_TITLE_ROWS]):
+        # A cell that other rows repeat is a label, such as each row's language.
+        others = [cells for _, cells in rows[:ROWS_BELOW] if cells != row[1]]
+        columns = zip(row[1], _by_column(others, len(row[1])), strict=True)
+        headings = [read_heading(c * (column.count(c) < 2), languages) for c, column in columns]
+        if _names_both(headings, Claim.LANGUAGE if place >= NEAR_TOP else Claim.MENTION):
+            return row
+        top.append((row, headings))
+    header, is_first = None, True
+    for place, (row, headings) in enumerate(top[:NEAR_TOP]):
+        below = [cells for _, cells in rows[place + 1 :][:ROWS_BELOW]]
+        if _looks_like_header(row[1], headings, below, is_first):
+            header = row
+        # A title is followed by the first row. It may be split at a comma, as before a date.
+        is_first = header is row or (is_first and _is_title(row[1]))
+    return header
+
+
+def _names_both(headings: Sequence[Heading], at_least: Claim) -> bool:
+    sides = [
+        {c for c, h in enumerate(headings) if h.claims[side] >= at_least or h.role == side}
+        for side in (0, 1)
+    ]
+    return all(sides) and len(sides[0] | sides[1]) > 1
+
+
+def _is_title(cells: Sequence[str]) -> bool:
+    text = " ".join(cells)
+    return cells[0].endswith(":") or bool(re.search(r"\b(19|20)\d\d\b(?!.*[.!?]\s*$)", text))
+
+
+def _looks_like_header(
+    cells: list[str], headings: Sequence[Heading], below: Sequence[list[str]], is_first: bool
+) -> bool:
+    columns = _by_column(below, len(cells))
+    text = [c for c in range(len(cells)) if cells[c] and (not below or _is_text(columns[c]))]
+    if not text or not all(is_short(cells[c]) for c in text):
+        return False
+    # An entry of a word list may be a language's name, with its translation or its sounds.
+    if len(text) == 2 and _is_entry(*((cells[c], headings[c]) for c in text)):
+        return False
+    names_one = any(max(headings[c].claims) >= Claim.LANGUAGE for c in text)
+    length = max(HEADING_CHARACTERS, *(len(cells[c]) for c in text))
+    alike = sum(
+        all(is_short(row[c]) and len(row[c]) <= length for c in text if c < len(row))
+        for row in below
+    )
+    if not is_first:
+        return names_one and 2 * alike < len(below)
+    words = [headings[c] for c in text if headings[c].words - {"in", "no"}]
+    # A document's title stands out from its sentences too, but seldom has so few words.
+    is_terse = all(len(cells[c].split()) <= 2 for c in text)
+    return (
+        names_one
+        or (10 * alike + 3 <= len(below) and (is_terse or bool(words)))
+        or all(headings[c].is_known for c in text)
+        or any(heading.is_known for heading in words)
+        or any(_is_word_above_codes(cell, c) for cell, c in zip(cells, columns, strict=True))
+    )
+
+
+def _is_entry(first: tuple[str, Heading], second: tuple[str, Heading]) -> bool:
+    """Whether two cells say the same, as "German" and "Deutsch" do, or one spells out sounds."""
+    shorter, longer = sorted((first[0].casefold(), second[0].casefold()), key=len)
+    claims = map(min, first[1].claims, second[1].claims)
+    one_language = any(claims) or bool(first[1].languages & second[1].languages)
+    is_spelt_out = any(
+        len(parts := cell.split()) > 1
+        and 2 * sum(len(p.rstrip("ː")) == 1 for p in parts) > len(parts)
+        for cell in (shorter, longer)
+    )
+    is_borrowed = longer.isalpha() and longer.endswith(shorter) and len(shorter) > 1
+    return one_language or is_spelt_out or is_borrowed
+
+
+def _is_word_above_codes(cell: str, column: Sequence[str]) -> bool:
+    is_word = bool(cell) and not CODE.fullmatch(cell) and not any(map(str.isdigit, cell))
+    return is_word and len(column) > 2 and all(re.search(r"\d", c) for c in column)
+
+
+# What the header says
+
+
+def _by_headings(
+    headings: Sequence[Heading],
+    cells: Sequence[Sequence[str]],
+    text: Sequence[int],
+    languages: Sequence[str],
+) -> list[int]:
+    # A language's column may be nearly empty at the top, where it is not yet translated.
+    eligible = [c for c in range(len(headings)) if c in text or len(cells[c]) < 2]
+    named = {
+        side: column
+        for side in (0, 1)
+        if (column := _named(headings, eligible, side, languages[side])) is not None
     }
-    filled = [column for column, cells in columns.items() if cells]
-    return filled if len(filled) == 2 else [c for c in filled if _are_sentences(columns[c])]
+    if len(named) == 2:
+        if named[0] == named[1]:
+            raise UserError(f"has one column for both {' and '.join(languages)}")
+        return [named[0], named[1]]
+
+    others = [c for c in text if c not in named.values() and not headings[c].words & NOTE_WORDS]
+    if named:
+        [(side, column)] = named.items()
+        is_plain = headings[column].claims[side] > Claim.MENTION or headings[column].is_known
+        if len(others) != 1 or headings[others[0]].is_other_language or not is_plain:
+            known, missing = languages[side], languages[1 - side]
+            raise UserError(f"has a column for {known}, but none for {missing}")
+        return [named.get(0, others[0]), named.get(1, others[0])]
+
+    by_role = [[c for c in others if headings[c].role == side] for side in (0, 1)]
+    if all(len(columns) == 1 for columns in by_role):
+        [source], [target] = by_role
+        rest = [headings[c] for c in others if c not in (source, target)]
+        # Beside "Translation" and further text, "Source" may say where that text was found.
+        is_translation = "translation" in headings[target].words
+        if not any(is_translation or h.is_other_language or h.words & TEXT_WORDS for h in rest):
+            return [source, target]
+    raise UserError(f"seems to have a header, which does not name {' and '.join(languages)}")
 
 
-def _are_sentences(cells: list[str]) -> bool:
-    has_letters = any(character.isalpha() for cell in cells for character in cell)
-    openings = {cell[:BOILERPLATE_CHARACTERS] for cell in cells}
-    return has_letters and len(openings) > 1
+def _named(headings: Sequence[Heading], eligible: list[int], side: int, code: str) -> int | None:
+    claims = [heading.claims[side] for heading in headings]
+    best = max((claims[c] for c in eligible), default=Claim.NONE)
+    columns = [c for c in eligible if claims[c] == best]
+    if not best and max(claims) >= Claim.LANGUAGE:
+        raise UserError(f"has numbers or codes, and no text, in its column for {code}")
+    if best and len(columns) > 1:
+        raise UserError(f"has {len(columns)} columns for {code}")
+    return columns[0] if best else None
 
 
-def _checked(layout: Layout, name: str) -> Layout:
-    if not all(0 <= column < layout.width for column in layout.columns):
-        raise UserError(f"--columns is out of range: {name} has columns 1 to {layout.width}")
-    return layout
+def _may_be_entry(headings: Sequence[Heading], cells: Sequence[Sequence[str]]) -> bool:
+    """Above a word list, "huichol, wixárika" is as likely a Spanish word and its translation."""
+    is_word_list = all(2 * sum(map(is_short, column)) > len(column) for column in cells)
+    return is_word_list and not all(h.is_known or any(h.claims) for h in headings)
+
+
+# What --columns says
+
+
+def _called(names: Sequence[str], cells: Sequence[str]) -> list[list[int]]:
+    """The columns of each name. A nested key may be given by its end: `en` for `translation.en`."""
+    keys = list(enumerate(cell.casefold() for cell in cells))
+    return [
+        [c for c, key in keys if key == name] or [c for c, key in keys if key.endswith(f".{name}")]
+        for name in map(str.casefold, names)
+    ]
+
+
+def _as_asked(wanted: Sequence[str], header: Row | None, width: int) -> list[int]:
+    if all(map(str.isdecimal, wanted)):
+        if not all(1 <= int(number) <= width for number in wanted):
+            raise UserError(f"has columns 1 to {width} only")
+        return [int(number) - 1 for number in wanted]
+    found = _called(wanted, header[1] if header else [])
+    if not all(len(columns) == 1 for columns in found):
+        raise UserError(f"has no header that names just {' and '.join(wanted)}")
+    return [columns[0] for columns in found]

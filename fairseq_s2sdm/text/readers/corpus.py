@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.text.readers.orientation import require_right_way_round
+from fairseq_s2sdm.text.readers.pairs import read_table
 from fairseq_s2sdm.text.readers.sides import pairs_of, read_prefix, side_file
-from fairseq_s2sdm.text.readers.tables import read_table
 from fairseq_s2sdm.text.shifts import in_step
 from fairseq_s2sdm.text.splitting import split_off, warn_of_overlap
 from fairseq_s2sdm.text.text import Example, Pair
@@ -22,7 +23,7 @@ def read_corpus(
     """`paths` has prefixes or tables for each split. Without "valid", it is split off."""
     tables = {path for split in paths.values() for path in split if _is_table(path, languages)}
     if columns and not tables:
-        raise UserError("--columns is for a CSV, TSV or XLSX file, and none is given")
+        raise UserError("--columns is for a file that holds both languages, and none is given")
 
     def read(split: str, path: Path) -> Sequence[Example]:
         is_table = path in tables
@@ -31,7 +32,9 @@ def read_corpus(
             raise UserError(f"--{split} {path} holds no sentences")
         return in_step(rows, f"--{split} {path}", is_training=split == "train")
 
-    given = {split: [row for p in paths[split] for row in read(split, p)] for split in paths}
+    files = [(split, path, read(split, path)) for split in paths for path in paths[split]]
+    require_right_way_round({path: rows for _, path, rows in files}, languages)
+    given = {split: [row for s, _, rows in files if s == split for row in rows] for split in paths}
     train = pairs_of(given.pop("train"))
     missing = [] if "valid" in given else [s for s in ("valid", "test") if s not in given]
     # A published corpus, as two files with its own validation set, is left as it is.

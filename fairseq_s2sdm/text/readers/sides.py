@@ -1,14 +1,22 @@
 """Sentence pairs from a file for each language, named by their common prefix."""
 
+import logging
+import re
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.readers import ted
+from fairseq_s2sdm.text.readers.markup import talk_segments
 from fairseq_s2sdm.text.text import Example, Pair, read_lines
 
+logger = logging.getLogger(__name__)
+
 ENDINGS = ("", ".gz", ".xml", ".xml.gz")
+# IWSLT's training files are lines of text among lines of tags.
+TALK_START = re.compile(r"<url>|<doc[ >]")
+METADATA = re.compile(r"</?doc[ >]|<(url|talkid|keywords|speaker|translator|reviewer)[ >]")
+TRANSLATED = re.compile(r"^<(?:title|description)> ?| ?</(?:title|description)>$")
 
 
 def read_prefix(prefix: Path, source_lang: str, target_lang: str) -> Sequence[Example]:
@@ -49,7 +57,7 @@ def _target_files(prefix: Path, language: str) -> list[Path]:
 
 def _read_pairs(source_file: Path, target_file: Path) -> list[Pair]:
     if source_file.name.removesuffix(".gz").endswith(".xml"):
-        return ted.read_segments(source_file, target_file)
+        return _read_talks(source_file, target_file)
     sources, targets = read_lines(source_file), read_lines(target_file)
     if len(sources) != len(targets) and _text_length(sources) != _text_length(targets):
         raise UserError(
@@ -57,11 +65,42 @@ def _read_pairs(source_file: Path, target_file: Path) -> list[Pair]:
             f"and {target_file} has {len(targets)}"
         )
     pairs = list(zip(sources, targets, strict=False))
-    if ted.is_tagged(sources) and ted.is_tagged(targets):
-        return ted.without_tags(pairs, f"{source_file} and {target_file.name}")
+    if _is_tagged(sources) and _is_tagged(targets):
+        return _without_tags(pairs, f"{source_file} and {target_file.name}")
     return pairs
 
 
 def _text_length(lines: Sequence[str]) -> int:
     """Without the empty lines that an editor leaves at the end of one file."""
     return next((length for length in range(len(lines), 0, -1) if lines[length - 1]), 0)
+
+
+def _read_talks(source_file: Path, target_file: Path) -> list[Pair]:
+    sources, targets = talk_segments(source_file), talk_segments(target_file)
+    if len(sources) != len(targets):
+        raise UserError(
+            f"the sides must be equally long, but {source_file} has {len(sources)} segments "
+            f"and {target_file} has {len(targets)}"
+        )
+    for (ours, _), (theirs, _) in zip(sources, targets, strict=True):
+        if ours != theirs:
+            raise UserError(f"{source_file} has {ours} where {target_file} has {theirs}")
+    return [(source, target) for (_, source), (_, target) in zip(sources, targets, strict=True)]
+
+
+def _is_tagged(lines: Sequence[str]) -> bool:
+    return bool(TALK_START.match(next(filter(None, lines), "")))
+
+
+def _without_tags(pairs: Sequence[Pair], name: str) -> list[Pair]:
+    """Titles and descriptions are translated, so they stay, as in fairseq's preparation."""
+    kept = []
+    for number, (source, target) in enumerate(pairs, 1):
+        if bool(METADATA.match(source)) != bool(METADATA.match(target)):
+            raise UserError(
+                f"{name}, line {number}, is a talk's tag on one side and text on the other"
+            )
+        if not METADATA.match(source):
+            kept.append((TRANSLATED.sub("", source), TRANSLATED.sub("", target)))
+    logger.info(f"skipped {len(pairs) - len(kept):,} lines of talks' metadata in {name}")
+    return kept

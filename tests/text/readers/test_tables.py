@@ -2,30 +2,12 @@ import csv
 import datetime
 import gzip
 import io
-import json
 
 import openpyxl
 import pytest
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.text.readers.tables import read_table
-
-PAIRS = [
-    ("Sie läuft, glaube ich.", "She runs, I think."),
-    ('Er sagte "Hallo".', 'He said "hello".'),
-    ("Größe; Maß", "Size; measure"),
-    ("Guten Morgen", "Good morning"),
-]
-
-
-def saved(rows, **dialect):
-    csv.writer(text := io.StringIO(), **dialect).writerows(rows)
-    return text.getvalue()
-
-
-def read(folder, content, name="pairs.csv", columns=None, languages=("de", "en")):
-    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_table(folder / name, languages, columns)
+from tests.text.readers.reading import PAIRS, SENTENCES, read, saved
 
 
 def workbook(**sheets):
@@ -45,35 +27,6 @@ def workbook(**sheets):
 def test_any_dialect(tmp_path, name, separator, quoting, header):
     content = "\ufeff" + saved(header + PAIRS, delimiter=separator, quoting=quoting)
     assert read(tmp_path, content, name) == PAIRS
-
-
-@pytest.mark.parametrize(
-    "header",
-    [
-        ("DE", "EN"),
-        (" German ", "english"),
-        ("deu_Latn", "eng_Latn"),
-        ("text_de", "text_en"),
-        ("German (Austria)", "en-US"),
-        ("Deutsch (de)", "Englisch (en)"),
-        ("Deutsch", "Englisch"),
-        ("Source", "Translation"),
-        ("Target (German)", "Source (English)"),
-    ],
-)
-def test_the_header_finds_the_columns_in_any_order(tmp_path, header):
-    rows = [(n, target, "note", source) for n, (source, target) in enumerate([header, *PAIRS])]
-    assert read(tmp_path, saved(rows)) == PAIRS
-
-
-def test_one_known_name_is_enough_for_two_columns(tmp_path):
-    content = "English,Kiswahili\nWelcome,Karibu\n"
-    assert read(tmp_path, content, languages=("sw", "en")) == [("Karibu", "Welcome")]
-
-
-@pytest.mark.parametrize("first", [("En route", "Let's go"), ("Anglais.", "English.")])
-def test_a_sentence_is_not_taken_for_a_header(tmp_path, first):
-    assert read(tmp_path, saved([first]), languages=("fr", "en")) == [first]
 
 
 def test_titles_empty_rows_and_a_repeated_header_are_skipped(tmp_path):
@@ -136,8 +89,8 @@ def test_a_workbook_without_a_header(tmp_path):
         ("a.csv", "de,en\nEins,One\nJa, gut,Yes\n", None, "line 3, has 3 cells"),
         ("a.tsv", "Eins\tOne\nZwei\tTwo\nJa\tgut\tYes\n", None, "line 3, has 3 cells"),
         ("a.csv", "Eins,Un,One\nZwei,Deux,Two\n", None, "--columns .* 1: 'Eins', 2: 'Un'"),
-        ("a.csv", "French,English\nUn,One\n", None, "a column French, but none for de"),
-        ("a.csv", "de,en,en\nEins,One,1\n", None, "no header that names just de and en"),
+        ("a.csv", "French,English\nUn,One\n", None, "but none for de.* 1: 'French'"),
+        ("a.csv", "de,en,en\nEins,One,A\n", None, "has 2 columns for en"),
         ("a.csv", "de,en\nEins,One\n", ["de", "fr"], "no header that names just de and fr"),
         ("a.csv", "de,en\nEins,One\n", ["1", "3"], "columns 1 to 2"),
         ("a.csv", "de,en\nEins,One\n", ["0", "1"], "columns 1 to 2"),
@@ -155,6 +108,44 @@ def test_an_ambiguous_table_is_refused_with_the_cause(tmp_path, name, content, c
         read(tmp_path, content, name, columns)
 
 
-def test_json_lines_as_a_hub_exports_them(tmp_path):
-    records = ({"id": n, "translation": {"en": t, "de": s}} for n, (s, t) in enumerate(PAIRS))
-    assert read(tmp_path, "\n".join(map(json.dumps, records)), "train.json") == PAIRS
+@pytest.mark.parametrize("separator", ",;\t")
+def test_every_cell_may_hold_line_breaks(tmp_path, separator):
+    broken = [[cell.replace(" ", "\n", 2) for cell in pair] for pair in SENTENCES]
+    assert read(tmp_path, saved([("de", "en"), *broken], delimiter=separator)) == SENTENCES
+
+
+@pytest.mark.parametrize("ending", ["", ","])
+@pytest.mark.parametrize(
+    "cut", ["Ja, gut.,Very well.", "Na gut.,Yes, fine.", "Es sind 2,5 Liter.,It is a lot."]
+)
+def test_a_comma_that_a_column_of_notes_would_hide_is_refused(tmp_path, cut, ending):
+    lines = ["de,en,comment", "Eins.,One.,checked", f"Zwei.,Two.{ending}", cut + ending]
+    with pytest.raises(UserError, match="line 4, seems to have ',' inside a sentence"):
+        read(tmp_path, "\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'de, en, comment\nEins., One., checked\n"Ja, gut.", "Yes."\n',
+        'de,en,comment\nEins., One.,checked\n"Ja, gut.",Yes.,\n',
+        'de,en,comment\nEins.," One.",checked\n"Ja, gut.",Yes.\n',
+    ],
+)
+def test_a_space_after_the_separator_is_not_a_cut(tmp_path, content):
+    assert read(tmp_path, content) == [("Eins.", "One."), ("Ja, gut.", "Yes.")]
+
+
+def test_a_sheet_of_a_neighbouring_language_is_not_taken(tmp_path):
+    other = [("English", "Runyankole"), ("Good day.", "Bonjour.")]
+    content = workbook(a=other, b=[("Luganda", "English"), *PAIRS])
+    assert read(tmp_path, content, "pairs.xlsx", languages=("lg", "en")) == PAIRS
+    content = workbook(a=other, b=[("Oluganda", "English"), *PAIRS])
+    with pytest.raises(UserError, match="different headers"):
+        read(tmp_path, content, "pairs.xlsx", languages=("lg", "en"))
+
+
+def test_a_sheet_with_the_header_is_never_skipped(tmp_path):
+    content = workbook(a=[("de", "en"), *PAIRS], b=[("de", "en", "en"), ("Ja", "Yes", "Aye")])
+    with pytest.raises(UserError, match="sheet b, has 2 columns for en"):
+        read(tmp_path, content, "pairs.xlsx")

@@ -1,0 +1,81 @@
+"""Noticing that a file's two languages are the wrong way round."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import regex
+
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.text.languages import base_language, usual_script
+from fairseq_s2sdm.text.text import Example
+
+SAMPLE_PAIRS = 500
+SAMPLE_CHARACTERS = 200  # of each sentence
+MIN_CHARACTERS = 100  # of each side, for its spelling to tell anything
+OPPOSITE = -0.3  # a cosine; files that agree are above 0.3, and unrelated ones near 0
+REMEDY = "Swap --source-lang and --target-lang, or a table's columns with --columns"
+
+Sides = tuple[list[str], list[str]]
+
+
+def require_right_way_round(
+    parts: Mapping[Path, Sequence[Example]], languages: Sequence[str]
+) -> None:
+    """Each file against the scripts of the languages, and against the largest file."""
+    samples = {path: _sample(examples) for path, examples in parts.items()}
+    for path, sides in samples.items():
+        _check_scripts(path, sides, languages)
+    if base_language(languages[0]) == base_language(languages[1]) or len(parts) < 2:
+        return
+    largest = max(parts, key=lambda path: len(parts[path]))
+    usual = _contrast(samples.pop(largest))
+    for path, sides in samples.items():
+        agreement = sum(value * usual.get(gram, 0.0) for gram, value in _contrast(sides).items())
+        if agreement < OPPOSITE:
+            raise UserError(
+                f"{path} and {largest} have their languages the opposite way round: "
+                f"{languages[0]} starts with {sides[0][0][:40]!r} in the first, and with "
+                f"{parts[largest][0][0][:40]!r} in the second. Correct one, or give each table "
+                f"a header that names {' and '.join(languages)}."
+            )
+
+
+def _sample(examples: Sequence[Example]) -> Sides:
+    spread = examples[:: -(-len(examples) // SAMPLE_PAIRS)]
+    sources, targets = ([row[side][:SAMPLE_CHARACTERS] for row in spread] for side in (0, 1))
+    return sources, targets
+
+
+def _check_scripts(path: Path, sides: Sides, languages: Sequence[str]) -> None:
+    """A language may be written in an unusual script, so one that is in place settles it."""
+    misplaced = []
+    for side, language in enumerate(languages):
+        if script := usual_script(language):
+            letter = regex.compile(rf"\p{{Script={script}}}")
+            own, other = (sum(bool(letter.search(s)) for s in sides[i]) for i in (side, 1 - side))
+            if 5 * other < own:
+                return
+            if 5 * own < other and 2 * other > len(sides[side]):
+                misplaced.append((language, sides[side][0]))
+    if misplaced:
+        language, first = misplaced[0]
+        raise UserError(
+            f"{path} seems to be the wrong way round: the script of {language} is on the other "
+            f"side, and its own starts with {first[:40]!r}. {REMEDY}. For an unusual script, "
+            "give a code such as sr-Latn."
+        )
+
+
+def _contrast(sides: Sides) -> dict[str, float]:
+    """A unit vector of the pairs of letters that set the source apart from the target."""
+    texts = [" ".join(side).casefold() for side in sides]
+    if min(map(len, texts)) < MIN_CHARACTERS:
+        return {}
+    contrast: dict[str, float] = {}
+    for sign, text in zip((1, -1), texts, strict=True):
+        for gram, count in Counter(map(str.__add__, text, text[1:])).items():
+            contrast[gram] = contrast.get(gram, 0.0) + sign * math.sqrt(count / len(text))
+    norm = math.hypot(*contrast.values())
+    return {gram: value / norm for gram, value in contrast.items()} if norm else {}
