@@ -9,6 +9,7 @@ from fairseq.models import MODEL_DATACLASS_REGISTRY
 from fairseq.tasks import TASK_DATACLASS_REGISTRY
 
 import fairseq_s2sdm
+from fairseq_s2sdm.matching.flags import DEFAULTS, PRESETS
 
 INTRODUCTION = """\
 # Flags of fairseq-train
@@ -34,6 +35,15 @@ def table(config: type) -> str:
     return "\n".join(rows)
 
 
+def presets() -> str:
+    rows = [["Flag", "Default", *(f"`{name}`" for name in PRESETS)], ["---"] * (2 + len(PRESETS))]
+    for name, default in DEFAULTS.items():
+        values = [default, *(preset.get(name, "") for preset in PRESETS.values())]
+        rows.append([f"`--{name.replace('_', '-')}`", *map(str, values)])
+    lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return f"\n## `--dm-preset`\n\nAn empty cell leaves the default.\n\n{lines}"
+
+
 def page() -> str:
     registries = {
         "--criterion": CRITERION_DATACLASS_REGISTRY,
@@ -46,7 +56,7 @@ def page() -> str:
         for name, config in sorted(registry.items())
         if config.__module__.startswith(fairseq_s2sdm.__name__)
     ]
-    return INTRODUCTION + "".join(sections)
+    return INTRODUCTION + "".join(sections) + presets()
 
 
 if __name__ == "__main__":

@@ -35,7 +35,13 @@ DM = "--criterion distribution_matching --dm-augmenter-width 8"
 
 
 def augmenters(source, target=None):
-    return f"{DM} --dm-source-augmenter {source} --dm-target-augmenter {target or source}"
+    """These two alone: no swaps, synonyms or agreement."""
+    target = target or source
+    return (
+        f"{DM} --dm-preset off --dm-source-augmenter {source} --dm-target-augmenter {target} "
+        f"--dm-source-samples {1 + (source != 'none')} --dm-target-samples {1 + (target == 'rnn')} "
+        "--dm-source-edit-rate 0.05 --dm-target-edit-rate 0.1"
+    )
 
 
 def heed_input(model, arch):

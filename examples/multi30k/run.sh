@@ -33,8 +33,7 @@ for method in $methods; do
         dm) criterion=(--user-dir fairseq_s2sdm --criterion distribution_matching) ;;
         dm-paper) criterion=(
             --user-dir fairseq_s2sdm --criterion distribution_matching
-            --dm-source-augmenter rnn --dm-target-augmenter rnn --dm-schedule alternate
-            --dm-source-regulariser entropy --dm-source-credit weights
+            --dm-preset paper
             --dm-augmenter-warmup $((updates / 2))
         ) ;;
         *) echo "The methods are mle, dm and dm-paper, not $method." >&2; exit 2 ;;

@@ -31,7 +31,6 @@ class Paraphrases:
 class Augmenter(nn.Module):
     """A distribution over paraphrases of a sentence. A fixed one needs `sample` alone."""
 
-    default_target_samples: ClassVar[int] = 1
     token_counts: Tensor  # (languages, vocabulary)
 
     def __init__(self, dictionary: Dictionary, settings: AugmenterSettings) -> None:

@@ -34,7 +34,6 @@ class RNNAugmenter(LearntAugmenter):
     would write next gets a bonus, of either sign, which is steered to meet the rate.
     """
 
-    default_target_samples = 2
     meets_rate_exactly = False
     copy_bonus: Tensor
 

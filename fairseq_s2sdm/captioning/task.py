@@ -16,12 +16,13 @@ from fairseq.data import Dictionary, FairseqDataset, data_utils
 from fairseq.dataclass import FairseqDataclass
 from fairseq.logging import metrics
 from fairseq.models import ARCH_MODEL_REGISTRY
-from fairseq.tasks import FairseqTask, register_task
+from fairseq.tasks import register_task
 from torch import Tensor
 
 from fairseq_s2sdm.captioning.caption_files import MOST_WORDS
 from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.captioning.images import FeatureSettings, copy_backbone
+from fairseq_s2sdm.engine.batch import FeatureTask
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import refuse_newer_format
 from fairseq_s2sdm.metrics.cider import CiderD, WordIds
@@ -126,9 +127,7 @@ def require_image_model(arch: str) -> None:
 
 
 @register_task(TASK_NAME, dataclass=CaptioningConfig)
-class CaptioningTask(FairseqTask):
-    source_dictionary = None
-
+class CaptioningTask(FeatureTask):
     def __init__(
         self,
         cfg: CaptioningConfig,

@@ -2,32 +2,28 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Optional
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import torch
+from fairseq.criterions import CRITERION_DATACLASS_REGISTRY
 from fairseq.criterions.label_smoothed_cross_entropy import (
     LabelSmoothedCrossEntropyCriterion,
-    LabelSmoothedCrossEntropyCriterionConfig,
 )
-from omegaconf import II
 from torch import Tensor
 
 from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.engine.distributed import as_forward, private_randomness, rank, unwrapped
-from fairseq_s2sdm.engine.support import check_back_end, check_model, check_task
+from fairseq_s2sdm.engine.flags import (
+    TrainingCriterionConfig,
+    check_back_end,
+    check_model,
+    check_task,
+    check_values,
+)
 from fairseq_s2sdm.engine.task_hooks import observe
 
 Log = dict[str, Any]
-
-
-@dataclass
-class TrainingCriterionConfig(LabelSmoothedCrossEntropyCriterionConfig):
-    seed: int = II("common.seed")
-    arch: Optional[str] = II("model._name")
-    ddp_backend: str = II("distributed_training.ddp_backend")
-    use_bmuf: bool = II("optimization.use_bmuf")
-    tpu: bool = II("common.tpu")
 
 
 class TrainingCriterion(LabelSmoothedCrossEntropyCriterion):
@@ -39,6 +35,7 @@ class TrainingCriterion(LabelSmoothedCrossEntropyCriterion):
     def __init__(self, cfg: TrainingCriterionConfig, task: Any) -> None:
         check_task(task, self.name)
         check_back_end(cfg, self.name)
+        check_values(cfg, CRITERION_DATACLASS_REGISTRY[self.name])
         super().__init__(
             task, cfg.sentence_avg, cfg.label_smoothing, cfg.ignore_prefix_size, cfg.report_accuracy
         )

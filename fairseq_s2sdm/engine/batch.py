@@ -4,9 +4,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from fairseq.tasks import FairseqTask
 from torch import Tensor
 
+from fairseq_s2sdm.metrics.rewards import Reward
 from fairseq_s2sdm.padding import repad
+
+
+class FeatureTask(FairseqTask):
+    """A task whose sources are features, as an image's are, and have several references each."""
+
+    source_dictionary = None
+    features: Any  # its `width` is that of one region
+
+    def reward(self, split: str) -> Reward:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,9 @@ from fairseq_s2sdm.matching import matching_state
 from fairseq_s2sdm.matching.corpus import count_tokens, first_shard, swapper_for, updates_per_epoch
 from fairseq_s2sdm.matching.flags import (
     DistributionMatchingConfig,
-    check_config,
-    setting,
+    as_flags,
+    check_suits_data,
+    settings_in_force,
 )
 from fairseq_s2sdm.matching.matching_log import figures_of, log_averages
 from fairseq_s2sdm.matching.matching_setup import build_matching, give_synonyms
@@ -41,17 +42,17 @@ class DistributionMatchingCriterion(TrainingCriterion):
     cfg: DistributionMatchingConfig
 
     def __init__(self, cfg: DistributionMatchingConfig, task: Any) -> None:
+        images = task.source_dictionary is None
+        for name, value in settings_in_force(cfg, images=images).items():
+            setattr(cfg, name, value)
         super().__init__(cfg, task)
-        has_features = task.source_dictionary is None
-        if cfg.dm_source_augmenter is None:
-            cfg.dm_source_augmenter = "gaussian" if has_features else "parallel"
-        check_config(cfg, has_features)
+        check_suits_data(cfg, images=images)
         # Not a module, so fairseq neither optimises the augmenters nor casts them to fp16.
         self.matching = build_matching(cfg, task)
         # fairseq saves a criterion's state only if it has a parameter.
         self.anchor = nn.Parameter(torch.zeros(1))
         self.stages = Stages()
-        self.swap_rate, self.agreement = setting(cfg, "dm_swap_rate"), setting(cfg, "dm_agreement")
+        self.swap_rate, self.agreement = cfg.dm_swap_rate, cfg.dm_agreement
         self.epoch_length, self.fine_tuning, self.announced = 1, False, False
         self.held_batches: list[Batch] = []
         self.swapper: PhraseSwapper | None = None
@@ -64,14 +65,14 @@ class DistributionMatchingCriterion(TrainingCriterion):
         if (dataset := first_shard(self.task, self.cfg.train_subset)) is not None:
             counts = tuple(count_tokens(self.task, dataset, side) for side in ("source", "target"))
             self.epoch_length = updates_per_epoch(self.task, dataset, model, self.cfg)
-            swapper, synonyms = None, int(setting(self.cfg, "dm_synonyms"))
+            swapper, synonyms = None, self.cfg.dm_synonyms
             if self.swap_rate or synonyms:
                 swapper = swapper_for(self.task, dataset, counts, self.ignore_prefix_size)
             give_synonyms(self.matching, swapper, synonyms)
             if swapper and self.swap_rate:
                 self.swapper = swapper.to(device)
                 self.plan_fade(float(counts[1].sum()))
-            if weight := setting(self.cfg, "dm_consensus"):
+            if weight := self.cfg.dm_consensus:
                 reward = self.task.reward(self.cfg.train_subset)
                 self.consensus = ConsensusSampler(reward, weight, self.task.target_dictionary)
         limits = utils.resolve_max_positions(self.task.max_positions(), model.max_positions())
@@ -81,6 +82,8 @@ class DistributionMatchingCriterion(TrainingCriterion):
             self.stages.warmup = self.cfg.dm_augmenter_warmup
         elif self.matching.learning_sides:
             self.stages.warmup = default_warmup(self.epoch_length)
+        self.cfg.dm_augmenter_warmup, self.cfg.dm_swap_fade = self.stages.warmup, self.swap_fade
+        logger.info(f"settings in force: {as_flags(self.cfg)}")
 
     def plan_fade(self, target_tokens: float) -> None:
         given = self.cfg.dm_swap_fade

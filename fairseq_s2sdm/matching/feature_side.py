@@ -18,14 +18,15 @@ from fairseq_s2sdm.matching.side import Draw
 class FixedFeatures:
     """With no augmenter. In a `Draw`, an image counts as one token."""
 
-    samples = 1
+    def __init__(self, samples: int) -> None:
+        self.samples = samples
 
     def place(self, device: torch.device, token_counts: None, max_length: None) -> None:
         pass
 
     def paraphrases(self, reference: Tensor) -> Paraphrases:
-        zeros = reference.new_zeros(len(reference), 1)
-        return Paraphrases(reference.unsqueeze(1), zeros, zeros)
+        zeros = reference.new_zeros(len(reference), self.samples)
+        return Paraphrases(reference.unsqueeze(1).expand(-1, self.samples, -1, -1), zeros, zeros)
 
     def draw(self, reference: Tensor) -> Draw:
         drawn = self.paraphrases(reference.float())

@@ -13,7 +13,7 @@ from fairseq_s2sdm.augmenters.swaps.pivots import learn_synonyms
 from fairseq_s2sdm.augmenters.swaps.swapper import PhraseSwapper
 from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.matching.feature_side import FixedFeatures, NoisyFeatures
-from fairseq_s2sdm.matching.flags import DistributionMatchingConfig, setting
+from fairseq_s2sdm.matching.flags import DistributionMatchingConfig
 from fairseq_s2sdm.matching.learning_side import LearningSide
 from fairseq_s2sdm.matching.side import Side
 from fairseq_s2sdm.matching.step import Matching
@@ -40,7 +40,7 @@ def build_matching(cfg: DistributionMatchingConfig, task: Any) -> Matching:
 def settings_of(side: str, cfg: DistributionMatchingConfig) -> AugmenterSettings:
     return AugmenterSettings(
         kind=getattr(cfg, f"dm_{side}_augmenter"),
-        edit_rate=setting(cfg, f"dm_{side}_edit_rate"),
+        edit_rate=getattr(cfg, f"dm_{side}_edit_rate"),
         width=cfg.dm_augmenter_width,
         protected_prefix=cfg.ignore_prefix_size if side == "target" else 0,
     )
@@ -49,7 +49,7 @@ def settings_of(side: str, cfg: DistributionMatchingConfig) -> AugmenterSettings
 def build_features(cfg: DistributionMatchingConfig, task: Any) -> FixedFeatures:
     settings = settings_of("source", cfg)
     if settings.kind == "none" or settings.edit_rate == 0:
-        return FixedFeatures()
+        return FixedFeatures(cfg.dm_source_samples)
     with private_randomness(torch.device("cpu"), cfg.seed, "source"):
         augmenter = FEATURE_AUGMENTERS[settings.kind](task.features.width, settings)
     weight = cfg.dm_source_regulariser_weight
@@ -62,9 +62,7 @@ def build_side(side: str, cfg: DistributionMatchingConfig, task: Any) -> Side:
     dictionary, settings = getattr(task, f"{side}_dictionary"), settings_of(side, cfg)
     with private_randomness(torch.device("cpu"), cfg.seed, side):  # the same on every rank
         augmenter = build_augmenter(dictionary, settings)
-    samples = getattr(cfg, f"dm_{side}_samples") or augmenter.default_target_samples
-    if settings.kind == "none":
-        samples = 1
+    samples = getattr(cfg, f"dm_{side}_samples")
     if not isinstance(augmenter, LearntAugmenter):
         return Side(augmenter, samples, cfg.dm_fidelity)
 

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from fairseq_s2sdm.engine.base import Log, TrainingCriterionConfig
 from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.engine.flags import MOST_SAMPLES, flag
 from fairseq_s2sdm.engine.grid import decode_grid
 from fairseq_s2sdm.engine.kernel import Chunk, chunked_loss
 from fairseq_s2sdm.matching.corpus import count_tokens, first_shard
-from fairseq_s2sdm.matching.flags import MOST_SAMPLES, flag
 from fairseq_s2sdm.rivals.payoff import PayoffSampler
 from fairseq_s2sdm.rivals.rival import RivalCriterion
 

@@ -9,7 +9,7 @@ from fairseq.criterions import register_criterion
 from torch import Tensor
 
 from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.matching.flags import MOST_SAMPLES, flag
+from fairseq_s2sdm.engine.flags import MOST_SAMPLES, flag
 from fairseq_s2sdm.rivals.policy_gradient import PolicyGradientConfig, PolicyGradientCriterion
 from fairseq_s2sdm.rivals.returns import step_advantages
 

@@ -12,10 +12,10 @@ from torch import Tensor
 from fairseq_s2sdm.engine.agreement import divergence, ramp
 from fairseq_s2sdm.engine.base import Log, TrainingCriterionConfig
 from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.engine.flags import flag
 from fairseq_s2sdm.engine.grid import decode_grid
 from fairseq_s2sdm.engine.kernel import Chunk, chunked_loss
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.matching.flags import flag
 from fairseq_s2sdm.rivals.cutoff import token_embeddings, tokens_cut
 from fairseq_s2sdm.rivals.rival import RivalCriterion
 

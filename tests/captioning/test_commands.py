@@ -55,7 +55,7 @@ def test_the_task_is_learnt_and_the_table_has_the_scores_of_the_results(out, res
     for each in results["runs"]:
         assert each["test"]["bleu4"] > 80
         assert f"| {each['test']['cider']:.2f} | {each['test']['bleu4']:.2f} |" in table
-    assert "--dm-source-augmenter gaussian" in results["runs"][1]["commands"][0]
+    assert "--dm-preset paper" in results["runs"][1]["commands"][0]
 
 
 def test_the_report_shows_photos_with_each_methods_caption(out, results):

@@ -31,6 +31,7 @@ def cfg(data):
         ("dm_augmenter_warmup", -1),
         ("dm_fidelity", "rouge"),
         ("dm_swap_fade", 1.5),
+        ("dm_preset", "papers"),
     ],
 )
 def test_values(cfg, name, value):
@@ -48,6 +49,9 @@ def test_values(cfg, name, value):
         ("--adaptive-softmax-cutoff 8", "transformer", "--adaptive-softmax-cutoff"),
         ("--ddp-backend slowmo", "transformer", "--ddp-backend slowmo.*legacy_ddp"),
         ("--use-bmuf", "transformer", "--use-bmuf"),
+        ("--tpu", "transformer", "not support --tpu"),
+        ("--bf16", "transformer", "not support --bf16.*--fp16 or --amp"),
+        ("--memory-efficient-bf16", "transformer", "not support --bf16"),
     ],
 )
 def test_tasks_models_and_back_ends(data, flags, arch, message):

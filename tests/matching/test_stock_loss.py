@@ -10,7 +10,7 @@ SMOOTHED = "--label-smoothing 0.1 --dropout 0"
 NO_DROPOUT = {"lightconv": "--input-dropout 0 --weight-dropout 0"}
 
 
-def assert_stock(data, flags, arch="transformer", ours=toy.augmenters("none")):  # noqa: B008
+def assert_stock(data, flags, arch="transformer", ours=f"{toy.DM} --dm-preset off"):
     results = []
     for criterion in (toy.MLE, ours):
         trainer, batches = toy.start_training(data, f"{criterion} {SMOOTHED} {flags}", arch)
@@ -60,7 +60,8 @@ def test_nor_does_it_with_edits(data, monkeypatch):
 def test_a_grid_of_unedited_copies(data, arch):
     grid = "--dm-source-samples 3 --dm-target-samples 2"
     rates = "--dm-source-edit-rate 0 --dm-target-edit-rate 0"
-    assert_stock(data, NO_DROPOUT.get(arch, ""), arch, ours=f"{toy.DM} {grid} {rates}")
+    ours = f"{toy.DM} {grid} {rates} --dm-swap-rate 0"
+    assert_stock(data, NO_DROPOUT.get(arch, ""), arch, ours=ours)
 
 
 def test_validation_scores_the_clean_pairs(data):

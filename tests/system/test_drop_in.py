@@ -73,8 +73,11 @@ def test_the_hydra_example_matches_and_its_checkpoint_decodes(tmp_path):
     data = toy.write_folder(tmp_path / "data", toy.word_for_word(16), words=words)
     example = Path(__file__).parents[2] / "examples/existing_setup"
     flags = f"task.data={data} optimization.max_update=2 +criterion.dm_augmenter_warmup=1"
+    flags += " +criterion.dm_preset=paper +criterion.dm_source_augmenter=parallel"
     config = ["--config-dir", example, "--config-name", "matching", f"hydra.run.dir={tmp_path}"]
     run("fairseq-hydra-train", *config, *flags.split())
     checkpoint = tmp_path / "checkpoints/checkpoint_last.pt"
-    assert torch.load(checkpoint)["criterion"]["matching"]
+    state = torch.load(checkpoint)["criterion"]
+    assert state["matching"]
+    assert [state[side]["settings"]["kind"] for side in ("source", "target")] == ["parallel", "rnn"]
     assert len(Translator(checkpoint, beam=1).translate(["de1 de2"])) == 1

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from fairseq_s2sdm.captioning.task import TASK_NAME
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.flags import OFF, Flags, without
 from fairseq_s2sdm.experiments.planning.methods import Method
 from fairseq_s2sdm.experiments.planning.recipe import Recipe
+from fairseq_s2sdm.matching.flags import PRESETS
 from fairseq_s2sdm.matching.stages import default_warmup
 
 # fairseq refuses these flags under any other criterion.
@@ -23,15 +23,17 @@ def flags_of(recipe: Recipe, own: Flags) -> Flags:
     """`own` holds what defines the method, so it wins."""
     wanted = (None, own["--criterion"])
     shared = {name: value for name, value in recipe.flags.items() if _criterion(name) in wanted}
-    if shared["--task"] == TASK_NAME and own.get("--dm-source-augmenter") == "rnn":
-        own = own | {"--dm-source-augmenter": "gaussian"}  # the paper's for images
     switched_off = [name for name, value in own.items() if value == OFF]
     return with_warmup_that_fits(without(shared | own, switched_off), recipe)
 
 
 def with_warmup_that_fits(flags: Flags, recipe: Recipe) -> Flags:
     """Shortens the augmenters' default warm-up where it would leave little time for matching."""
-    kinds = {flags.get(f"--dm-{side}-augmenter") for side in ("source", "target")}
+    preset = PRESETS.get(flags.get("--dm-preset") or "", {})
+    kinds = {
+        flags.get(f"--dm-{side}-augmenter", preset.get(f"dm_{side}_augmenter"))
+        for side in ("source", "target")
+    }
     warms_up = flags["--criterion"] == "distribution_matching" and not kinds <= FIXED_AUGMENTERS
     longest = int(recipe.updates * LONGEST_WARMUP_SHARE)
     if warms_up and default_warmup(recipe.updates_per_epoch) > longest:

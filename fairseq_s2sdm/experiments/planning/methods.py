@@ -36,16 +36,12 @@ METHODS = dict(
         _method(
             "dm-paper",
             "Distribution matching as published: recurrent augmenters, alternating steps.",
-            "--criterion distribution_matching --dm-source-augmenter rnn --dm-target-augmenter rnn"
-            " --dm-source-samples 2 --dm-target-samples 2 --dm-schedule alternate"
-            " --dm-source-regulariser entropy --dm-source-credit weights",
+            "--criterion distribution_matching --dm-preset paper",
         ),
         _method(
             "switchout",
             "SwitchOut: random substitutions in the source and the target.",
-            "--criterion distribution_matching --dm-source-augmenter uniform"
-            " --dm-target-augmenter uniform --dm-source-samples 1 --dm-target-samples 1"
-            " --dm-source-edit-rate 0.1 --dm-target-edit-rate 0.1",
+            "--criterion distribution_matching --dm-preset switchout",
         ),
         _method(
             "raml",

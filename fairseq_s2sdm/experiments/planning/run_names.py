@@ -10,7 +10,7 @@ from fairseq.criterions import CRITERION_DATACLASS_REGISTRY
 from fairseq_s2sdm.experiments.any_data import Data
 from fairseq_s2sdm.experiments.flags import Flags
 from fairseq_s2sdm.experiments.runs import FORMAT_VERSION, decoding_flags
-from fairseq_s2sdm.matching.flags import DEPENDENT_DEFAULTS
+from fairseq_s2sdm.matching.flags import DEFAULTS, PRESETS
 
 FILE_FLAG_ENDINGS = ("-model", "-path", "-codes")
 
@@ -29,7 +29,7 @@ class RunNamer:
         contents = {name: self._content(name, value) for name, value in flags.items()}
         defaults = repr(CRITERION_DATACLASS_REGISTRY.get(flags["--criterion"], dict)())
         if flags["--criterion"] == "distribution_matching":
-            defaults += repr(DEPENDENT_DEFAULTS)
+            defaults += repr((DEFAULTS, PRESETS))
         identity = json.dumps([*self._common, contents, defaults], sort_keys=True)
         digest = hashlib.sha256(identity.encode()).hexdigest()
         return f"{method}-seed{flags['--seed']}-{digest[:12]}"

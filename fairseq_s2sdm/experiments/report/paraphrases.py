@@ -16,7 +16,7 @@ from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.paraphraser import SIDES, Paraphraser
 from fairseq_s2sdm.inference.text_swapper import relearn_swapper
 from fairseq_s2sdm.inference.word_diff import Span, word_diff
-from fairseq_s2sdm.matching.flags import setting
+from fairseq_s2sdm.matching.flags import settings_in_force
 from fairseq_s2sdm.text.folder import DataFolder
 
 DRAWN, SHOWN = 40, 5
@@ -67,7 +67,7 @@ def _examples(run: Run, data: DataFolder, rows: list[TokenPair]) -> Examples:
 
 def _swapped(checkpoint: Checkpoint, rows: list[TokenPair]) -> list[TokenPair]:
     flags, data = checkpoint.state["cfg"].criterion, checkpoint.data
-    if not (rate := setting(flags, "dm_swap_rate")):
+    if not (rate := settings_in_force(flags)["dm_swap_rate"]):
         return rows
     sources, targets = data.source_ids("train"), data.target_ids("train")
     swapper = relearn_swapper(checkpoint, lambda row: (sources[row], targets[row]), len(sources))

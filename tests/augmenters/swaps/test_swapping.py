@@ -82,11 +82,15 @@ def test_long_pairs_are_left_out_and_left_alone(monkeypatch):
         ("", True, True),
         ("--dm-swap-rate 0", False, True),
         ("--dm-source-samples 1", True, False),
-        ("--dm-target-augmenter none", False, False),
-        ("--dm-source-augmenter uniform --dm-swap-rate 0.2 --dm-agreement 1", True, True),
+        ("--dm-source-edit-rate 0", True, True),
+        ("--dm-target-augmenter none", True, True),
+        ("--dm-source-augmenter none", True, True),
+        ("--dm-source-augmenter rnn", True, True),
+        ("--dm-preset paper", False, False),
+        ("--dm-preset off --dm-swap-rate 0.3", True, False),
     ],
 )
-def test_they_come_with_the_default_augmenters_or_by_flag(tmp_path, flags, swaps, agrees):
+def test_swaps_and_agreement_answer_to_their_own_flags(tmp_path, flags, swaps, agrees):
     data = toy.write_folder(tmp_path, toy.word_for_word(100))
     trainer, batches = toy.start_training(data, f"{toy.DM} --dm-augmenter-warmup 0 {flags}")
     log = [trainer.train_step([batch]) for batch in batches[:2]][-1]

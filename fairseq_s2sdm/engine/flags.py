@@ -1,0 +1,109 @@
+"""How a criterion declares a flag, and the flags, tasks and models that all our criteria refuse."""
+
+import dataclasses
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, Optional
+
+from fairseq.criterions.label_smoothed_cross_entropy import LabelSmoothedCrossEntropyCriterionConfig
+from fairseq.models import FairseqEncoderDecoderModel, FairseqIncrementalDecoder
+from fairseq.models.nat import FairseqNATModel
+from fairseq.tasks import TASK_REGISTRY, FairseqTask
+from fairseq.tasks.translation import TranslationTask
+from fairseq.tasks.translation_multi_simple_epoch import TranslationMultiSimpleEpochTask
+from omegaconf import II
+
+from fairseq_s2sdm.engine.batch import FeatureTask
+from fairseq_s2sdm.errors import UserError
+
+MOST_SAMPLES = 64
+TASKS = (TranslationTask, TranslationMultiSimpleEpochTask, FeatureTask)
+BACK_ENDS = ("pytorch_ddp", "c10d", "legacy_ddp", "no_c10d")
+
+
+@dataclass
+class TrainingCriterionConfig(LabelSmoothedCrossEntropyCriterionConfig):
+    seed: int = II("common.seed")
+    arch: Optional[str] = II("model._name")
+    train_subset: str = II("dataset.train_subset")
+    ddp_backend: str = II("distributed_training.ddp_backend")
+    use_bmuf: bool = II("optimization.use_bmuf")
+    tpu: bool = II("common.tpu")
+    bf16: bool = II("common.bf16")
+
+
+def flag(
+    default: Any,
+    description: str,
+    *,
+    lowest: float | None = None,
+    highest: float = math.inf,
+    choices: Collection[str] = (),
+) -> Any:
+    allowed = {"range": None if lowest is None else (lowest, highest), "allowed": choices}
+    return field(default=default, metadata={"help": description, **allowed})
+
+
+def refuse(name: str, value: Any, reason: str) -> NoReturn:
+    raise UserError(f"--{name.replace('_', '-')} {value} cannot work: {reason}")
+
+
+def check_values(cfg: Any, config_class: Any) -> None:
+    """Against what `flag` was told. fairseq checks only their types."""
+    for each in dataclasses.fields(config_class):
+        span, choices = each.metadata.get("range"), each.metadata.get("allowed")
+        if not (span or choices) or (value := getattr(cfg, each.name)) is None:
+            continue
+        if choices and value not in choices:
+            refuse(each.name, value, f"choose from {', '.join(sorted(choices))}")
+        if span and not (span[0] <= value <= span[1] and math.isfinite(value)):
+            limits = "{} or more" if span[1] == math.inf else "from {} to {}"
+            refuse(each.name, value, f"it must be {limits.format(*span)}")
+
+
+def check_task(task: Any, criterion: str) -> None:
+    stock_step = type(task).train_step is FairseqTask.train_step
+    if not (isinstance(task, TASKS) and stock_step):
+        names = (name for name, registered in TASK_REGISTRY.items() if registered is type(task))
+        raise UserError(
+            f"--criterion {criterion} does not support --task {next(names, type(task).__name__)}. "
+            "Use --task translation or, for several languages, translation_multi_simple_epoch."
+        )
+
+
+def check_back_end(cfg: Any, criterion: str) -> None:
+    """We need whole parameters, the same on every rank after each update, and dynamic shapes."""
+    if cfg.bf16 and cfg.tpu:
+        raise UserError(
+            f"--criterion {criterion} does not support --bf16, which fairseq-train takes to mean "
+            "a TPU. On a GPU use --fp16 or --amp, or common.bf16=true under fairseq-hydra-train."
+        )
+    unsupported = {
+        f"--ddp-backend {cfg.ddp_backend}": cfg.ddp_backend not in BACK_ENDS,
+        "--use-bmuf": cfg.use_bmuf,
+        "--tpu": cfg.tpu,
+    }
+    for name, given in unsupported.items():
+        if given:
+            raise UserError(
+                f"--criterion {criterion} does not support {name}. Train on CPUs or GPUs with "
+                "--ddp-backend pytorch_ddp or legacy_ddp."
+            )
+
+
+def check_model(model: Any, criterion: str, arch: str | None) -> None:
+    if (
+        not isinstance(model, FairseqEncoderDecoderModel)
+        or not isinstance(model.decoder, FairseqIncrementalDecoder)
+        or isinstance(model, FairseqNATModel)
+    ):
+        raise UserError(
+            f"--criterion {criterion} does not support --arch {arch or type(model).__name__}. It "
+            "needs an encoder and a left-to-right decoder, as transformer, lstm and fconv have."
+        )
+    if getattr(model.decoder, "adaptive_softmax", None) is not None:
+        raise UserError(
+            f"--criterion {criterion} does not support --adaptive-softmax-cutoff, with which "
+            "fairseq trains only through --criterion adaptive_loss."
+        )
