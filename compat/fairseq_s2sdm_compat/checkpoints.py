@@ -1,34 +1,46 @@
 """Repairs to the way fairseq loads and saves checkpoints."""
 
 import argparse
+import codecs
 import functools
+from collections import Counter, OrderedDict
 from pathlib import Path
 from typing import Any
 
 
-def allow_checkpoint_contents() -> None:
-    """Since torch 2.6, `torch.load` builds listed types only. List the inert ones fairseq saves.
+@functools.cache
+def safe_types() -> dict[str, Any]:
+    """All that a checkpoint may build, under the names that its pickle gives them.
 
-    Those are its flags, the arrays and scalars of `--eval-bleu`, and the meters that releases
-    before 0.10 saved.
+    Beside tensors and containers, those are fairseq's flags, the arrays and scalars of
+    `--eval-bleu`, and the meters that releases before 0.10 saved.
     """
     import numpy
     import torch
     from fairseq.logging import meters
 
-    if torch.__version__ < "2.6":
-        return
-    allowed: list[Any] = [argparse.Namespace, numpy.ndarray, numpy.dtype]
-    allowed += [type(numpy.dtype(name)) for name in ("int32", "int64", "float32", "float64")]
+    plain: list[Any] = [argparse.Namespace, OrderedDict, Counter, codecs.encode, set, torch.Size]
+    plain += [numpy.ndarray, numpy.dtype, torch.device]
+    plain += [torch._utils._rebuild_tensor_v2, torch._utils._rebuild_parameter]
+    plain += [type(numpy.dtype(name)) for name in ("int32", "int64", "float32", "float64")]
+    types = {f"{each.__module__}.{each.__name__}": each for each in plain}
+    types["__builtin__.set"] = set  # torch writes pickles that Python 2 could read
     for example in (numpy.zeros(0), numpy.float64(0)):
         rebuild: Any = example.__reduce__()[0]
         # numpy 2 renamed the module, and a checkpoint may come from either version.
-        allowed += [
-            (rebuild, f"numpy.{core}.multiarray.{rebuild.__name__}") for core in ("core", "_core")
-        ]
+        for core in ("core", "_core"):
+            types[f"numpy.{core}.multiarray.{rebuild.__name__}"] = rebuild
     for meter in (meters.AverageMeter, meters.TimeMeter, meters.StopwatchMeter):
-        allowed.append((meter, f"fairseq.meters.{meter.__name__}"))
-    torch.serialization.add_safe_globals(allowed)
+        types[f"fairseq.meters.{meter.__name__}"] = meter
+    return types
+
+
+def allow_checkpoint_contents() -> None:
+    """Since torch 2.6, `torch.load` builds listed types only."""
+    import torch
+
+    if torch.__version__ >= "2.6":
+        torch.serialization.add_safe_globals([(each, name) for name, each in safe_types().items()])
 
 
 def supply_missing_criterion_state() -> None:

@@ -23,6 +23,7 @@ from fairseq_s2sdm.captioning.caption_files import MOST_WORDS
 from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.captioning.images import FeatureSettings, copy_backbone
 from fairseq_s2sdm.engine.batch import FeatureTask
+from fairseq_s2sdm.engine.dictionaries import keep_dictionaries
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import refuse_newer_format
 from fairseq_s2sdm.metrics.cider import CiderD, WordIds
@@ -137,6 +138,7 @@ class CaptioningTask(FeatureTask):
     ) -> None:
         super().__init__(cfg)
         self.dictionary, self.features, self.folder = dictionary, features, folder
+        keep_dictionaries(self)
 
     @classmethod
     def setup_task(cls, cfg: CaptioningConfig, **unused: Any) -> "CaptioningTask":

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
@@ -18,6 +19,7 @@ from fairseq_s2sdm.inference.translator import Translator
 from fairseq_s2sdm.text.text import read_lines, stream_lines
 
 LINES_AT_ONCE = 1000
+LONG_INPUT = 100_000  # characters; from here on, progress goes to a log file too
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,13 +27,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--input", type=Path, metavar="FILE", help="default: standard input")
     add("--beam", type=positive_integer, default=5, metavar="N", help="default: 5")
+    add("--lenpen", type=float, metavar="P", help="the length penalty (default: the model's own)")
     add_text_arguments(parser, references=False)
 
 
 def run(args: argparse.Namespace) -> None:
     log_to_standard_error()
     lines = read_lines(args.input) if args.input and args.input != Path("-") else None
-    translator = Translator(args.checkpoints, args.data, args.beam, options=text_options(args))
+    translator = Translator(
+        args.checkpoints, args.data, args.beam, lenpen=args.lenpen, options=text_options(args)
+    )
     if lines is None and sys.stdin.isatty():
         print("Type a sentence on each line. Ctrl-D ends.", file=sys.stderr)
         for line in stream_lines(sys.stdin.buffer, "standard input"):
@@ -39,8 +44,27 @@ def run(args: argparse.Namespace) -> None:
         return
     if lines is None:
         lines = list(stream_lines(sys.stdin.buffer, "standard input"))
-    # A bar would mix with translations that go to the same terminal.
-    with tqdm(total=len(lines), unit=" lines", disable=sys.stdout.isatty() or None) as progress:
+    with _progress_bar(sum(map(len, lines))) as bar:
         for start in range(0, len(lines), LINES_AT_ONCE):
-            print_lines(translations := translator.translate(lines[start : start + LINES_AT_ONCE]))
-            progress.update(len(translations))
+            characters = sum(map(len, block := lines[start : start + LINES_AT_ONCE]))
+            translations = translator.translate(block, partial(_advance, bar, characters))
+            with bar.external_write_mode():
+                print_lines(translations)
+
+
+def _progress_bar(characters: int) -> tqdm:
+    """It counts text and not lines, since one line can be a whole book."""
+    terminal = sys.stderr.isatty()
+    return tqdm(
+        desc="translating",
+        total=characters,
+        bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
+        disable=not terminal and characters < LONG_INPUT,
+        mininterval=0.1 if terminal else 10,
+        miniters=0,
+        leave=not terminal,
+    )
+
+
+def _advance(bar: tqdm, characters: int, share: float) -> None:
+    bar.update(min(characters * share, bar.total - bar.n))

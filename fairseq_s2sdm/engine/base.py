@@ -13,6 +13,7 @@ from fairseq.criterions.label_smoothed_cross_entropy import (
 from torch import Tensor
 
 from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.engine.dictionaries import keep_dictionaries
 from fairseq_s2sdm.engine.distributed import as_forward, private_randomness, rank, unwrapped
 from fairseq_s2sdm.engine.flags import (
     TrainingCriterionConfig,
@@ -36,6 +37,7 @@ class TrainingCriterion(LabelSmoothedCrossEntropyCriterion):
         check_task(task, self.name)
         check_back_end(cfg, self.name)
         check_values(cfg, CRITERION_DATACLASS_REGISTRY[self.name])
+        keep_dictionaries(task)
         super().__init__(
             task, cfg.sentence_avg, cfg.label_smoothing, cfg.ignore_prefix_size, cfg.report_accuracy
         )

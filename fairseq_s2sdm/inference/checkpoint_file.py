@@ -1,23 +1,25 @@
-"""Finding, loading and copying the file of weights, with one line for whatever is wrong with it."""
+"""The file of weights, of a translator or a captioner: finding, loading, building and writing."""
 
 import io
-import pickle
-import re
 from pathlib import Path
 from typing import Any
 
 import torch
 from fairseq import checkpoint_utils
+from fairseq.dataclass.utils import omegaconf_no_object_check
 from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_REGISTRY, BaseFairseqModel
+from omegaconf import OmegaConf
 
 from fairseq_s2sdm.captioning.task import pack_backbone
+from fairseq_s2sdm.engine.dictionaries import MODEL_FILE
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.inference import inert_pickle
+from fairseq_s2sdm.inference.guard import (
+    not_whole,
+    read_checkpoint,
+    with_inert_settings,
+    without_paths,
+)
 from fairseq_s2sdm.text.settings import FolderSettings
-
-MODEL_FILE = "model.pt"
-# Files that only initialise a model. They may be gone, and the weights replace them anyway.
-INITIALISERS = {"encoder_embed_path": None, "decoder_embed_path": None}
 
 
 def weights_file(path: Path | str) -> Path:
@@ -34,24 +36,23 @@ def weights_file(path: Path | str) -> Path:
 
 
 def load_state(file: Path) -> dict[str, Any]:
-    """A checkpoint as fairseq loads it, less the optimiser's state."""
+    """A checkpoint as fairseq would load it, less the optimiser's state and all paths."""
+    return upgraded(file, read_checkpoint(file))
+
+
+def upgraded(file: Path, saved: dict[str, Any]) -> dict[str, Any]:
+    """The rest of fairseq's loader, which we cannot call: it would unpickle the file itself."""
     try:
-        if torch.__version__ < "2.6":
-            torch.load(file, map_location="cpu", pickle_module=inert_pickle, weights_only=False)
-        state = checkpoint_utils.load_checkpoint_to_cpu(str(file), INITIALISERS)
-    except (PermissionError, MemoryError):
+        state = with_inert_settings(file, saved)
+        if state.get("cfg") is not None:
+            with omegaconf_no_object_check():
+                state["cfg"] = OmegaConf.create(state["cfg"])
+            OmegaConf.set_struct(state["cfg"], True)
+        state = checkpoint_utils._upgrade_state_dict(state)
+    except UserError:
         raise
-    except pickle.UnpicklingError as error:
-        if named := re.search(r"GLOBAL (\S+)", str(error)):
-            raise UserError(
-                f"{file} is not loaded: it holds {named[1]}, which could run code"
-            ) from None
-        raise UserError(f"{file} is not a fairseq checkpoint, or not a whole one") from None
-    except Exception as error:  # a cut or foreign file fails anywhere in torch or fairseq
-        cause = f"{type(error).__name__}: {error}".splitlines()[0].partition(". ")[0]
-        raise UserError(f"{file} is not a whole fairseq checkpoint ({cause:.150})") from None
-    if state.get("cfg") is None or "model" not in state:
-        raise UserError(f"{file} is not a fairseq checkpoint: it lacks a model or its settings")
+    except Exception as error:  # a foreign file fails anywhere in fairseq
+        raise not_whole(file, error) from None
     state.pop("last_optimizer_state", None)
     return state
 
@@ -62,22 +63,41 @@ def build_model(file: Path, state: dict[str, Any], task: Any) -> BaseFairseqMode
     name = getattr(config, "_name", None) or getattr(config, "arch", None)
     if name not in ARCH_MODEL_REGISTRY and name not in MODEL_REGISTRY:
         raise UserError(f"{file} needs the plugin that defines --arch {name}")
-    model = task.build_model(config, from_checkpoint=True)
+    try:
+        model = task.build_model(config, from_checkpoint=True)
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+        raise UserError(f"fairseq cannot build the {name} of {file} ({cause:.150})") from None
     # fairseq upgrades old weights in place, so it gets a copy.
     model.load_state_dict(state["model"].copy(), strict=True, model_cfg=config)
     return model.eval()
 
 
-def copy_weights(file: Path, folder: Path) -> None:
-    """Into a model folder, without the optimiser's state."""
-    # Not by `load_state`: fairseq's loader turns the settings into objects that torch refuses.
-    state = torch.load(file, map_location="cpu")
+def write_checkpoint(state: dict[str, Any], file: Path) -> None:
+    """`state` is as `read_checkpoint` gives it."""
+    # Through memory, because torch reports a full disk as an error of its own internals.
+    torch.save(state, weights := io.BytesIO())
+    draft = file.with_name(f"{file.name}.tmp")
+    try:
+        draft.write_bytes(weights.getbuffer())
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_shareable(saved: dict[str, Any], folder: Path) -> None:
+    """Into a model folder, without the optimiser's state and without local paths."""
+    state = without_paths(saved)
     state.pop("last_optimizer_state", None)
     if "features" in state.get("task_state", {}):
         state["task_state"] = pack_backbone(state["task_state"], folder)
-    # Through memory, because torch reports a full disk as an error of its own internals.
-    torch.save(state, weights := io.BytesIO())
-    (folder / MODEL_FILE).write_bytes(weights.getbuffer())
+    write_checkpoint(state, folder / MODEL_FILE)
+
+
+def copy_weights(file: Path, folder: Path) -> None:
+    write_shareable(read_checkpoint(file), folder)
 
 
 def task_setting(task: Any, key: str) -> Any:

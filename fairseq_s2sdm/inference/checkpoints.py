@@ -1,5 +1,6 @@
-"""From a CHECKPOINT or a MODEL folder to its weights, dictionaries and text pipelines."""
+"""From a translator's checkpoint or model folder to its weights, dictionaries and pipelines."""
 
+import contextlib
 import dataclasses
 import logging
 from dataclasses import dataclass
@@ -8,20 +9,29 @@ from typing import Any
 
 from fairseq.models import BaseFairseqModel
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
+from fairseq.utils import split_paths
 
 from fairseq_s2sdm.captioning.task import TASK_NAME as CAPTIONING
+from fairseq_s2sdm.engine.dictionaries import (
+    RECORD,
+    record_of,
+    require_same_dictionaries,
+    stored_record,
+)
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_folder
 from fairseq_s2sdm.inference.checkpoint_file import (
     build_model,
-    copy_weights,
     load_state,
     task_setting,
+    upgraded,
     weights_file,
+    write_shareable,
 )
-from fairseq_s2sdm.inference.training_data import find_data, require_own_dictionaries
+from fairseq_s2sdm.inference.guard import read_checkpoint
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.options import TextOptions
+from fairseq_s2sdm.text.settings import SETTINGS_FILE
 
 logger = logging.getLogger(__name__)
 
@@ -43,8 +53,8 @@ class Checkpoint:
         options: TextOptions | None = None,
     ) -> "Checkpoint":
         """Without `data`, the dictionaries are beside the weights or where training read them."""
-        file = weights_file(path)
-        state = load_state(file)
+        saved = read_checkpoint(file := weights_file(path))
+        state = upgraded(file, saved)
         task = state["cfg"].task
         if (name := task_setting(task, "_name")) == CAPTIONING:
             raise UserError(f"{file} captions images: use s2sdm caption")
@@ -61,12 +71,16 @@ class Checkpoint:
                 source_lang=options.source_lang or trained[0],
                 target_lang=options.target_lang or trained[1],
             )
-            folder = data or find_data(file, task_setting(task, "data"), state["cfg"], options)
-            data = DataFolder.open(folder, options)
+            data = DataFolder.open(data or _find_data(file, saved, options), options)
         if trained == (data.target_lang, data.source_lang):
             raise UserError(f"{file} translates {trained[0]} to {trained[1]}, not the other way")
-        require_own_dictionaries(file, state, data)
+        require_same_dictionaries(file, stored_record(file, state), record_of(data), data.path)
         return cls(file, state, data)
+
+    @property
+    def lenpen(self) -> float:
+        """The length penalty that training chose, or else fairseq's default."""
+        return float(self.state["cfg"].generation.lenpen)
 
     def task(self) -> TranslationTask:
         """The stock task, whichever trained the model: decoding needs nothing of the other."""
@@ -78,21 +92,69 @@ class Checkpoint:
         """Builds the model, on the CPU and in evaluation mode."""
         try:
             return build_model(self.path, self.state, self.task())
-        except UserError:
-            raise
-        except (RuntimeError, ValueError) as error:
+        except RuntimeError as error:
             raise UserError(
                 f"{self.path} does not fit the dictionaries in {self.data.path}. Name the folder "
                 f"it was trained on with --data. ({str(error).splitlines()[-1].strip()})"
             ) from None
 
 
-def export_model(checkpoint: Path | str, data: DataFolder, out: Path | str) -> None:
+def require_trained_on(path: Path | str, data: Any) -> None:
+    """Before fairseq trains on from a checkpoint of any task: it must be safe, and fit `data`.
+
+    A stock checkpoint has no record of its dictionaries, but its data may still be at hand.
+    """
+    stored = stored_record(file := weights_file(path), load_state(file))
+    if not stored:
+        with contextlib.suppress(UserError):
+            stored = record_of(Checkpoint.open(file).data)
+    require_same_dictionaries(file, stored, record_of(data), data.path)
+
+
+def export_model(
+    checkpoint: Path | str, data: DataFolder, out: Path | str, lenpen: float | None = None
+) -> None:
     """Writes the folder `out`, which can be moved and shared. It must not exist, or be empty."""
     opened = Checkpoint.open(checkpoint, data)
     opened.model()  # weights that do not fit the dictionaries fail here, not for the recipient
     if data.source_pipeline.settings.subwords and not data.source_pipeline.subword_file:
         logger.warning(f"{out} lacks the subword model: translate needs it named by a flag")
+    saved = read_checkpoint(opened.path)
+    saved["task_state"] = {**saved.get("task_state", {}), RECORD: record_of(data)}
+    if lenpen is not None:
+        _settings(saved, "generation")["lenpen"] = float(lenpen)
     with atomic_folder(Path(out)) as folder:
         data.save_text_processing(folder)
-        copy_weights(opened.path, folder)
+        write_shareable(saved, folder)
+
+
+def _settings(saved: dict[str, Any], group: str) -> dict[str, Any]:
+    """Of a checkpoint as it was saved. Before 0.10, fairseq had one group for all."""
+    settings = saved.get("args") or saved["cfg"][group]
+    return settings if isinstance(settings, dict) else vars(settings)
+
+
+def _find_data(file: Path, saved: dict[str, Any], options: TextOptions) -> Path:
+    if (file.parent / SETTINGS_FILE).is_file():
+        return file.parent
+    # Dictionaries beside the weights do not show the direction, and a checkpoint may not either.
+    candidates = [file.parent] if options.target_lang else []
+    if recorded := _settings(saved, "task").get("data"):
+        shards = recorded if isinstance(recorded, list) else split_paths(str(recorded))
+        save_dir = Path(str(_settings(saved, "checkpoint").get("save_dir")))
+        candidates += [_working_folder(file, save_dir) / str(shards[0]), Path(str(shards[0]))]
+    for folder in [*candidates, file.parent]:
+        if any(folder.glob(f"dict.{options.target_lang or '*'}.txt")):
+            return folder
+    raise UserError(
+        f"{file} was trained on {recorded or 'a data folder'}, and its dictionaries are not there "
+        "now. Name their folder with --data DIR."
+    )
+
+
+def _working_folder(file: Path, save_dir: Path) -> Path:
+    """Where `fairseq-train` ran, if a relative --save-dir shows it."""
+    folder, steps = file.resolve().parent, save_dir.parts
+    if save_dir.is_absolute() or not steps or folder.parts[-len(steps) :] != steps:
+        return Path()
+    return folder.parents[len(steps) - 1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -29,6 +30,7 @@ class Ensemble:
         for member in members[1:]:
             _require_same_input(members[0], member)
         self.data, self.task = members[0].data, members[0].task()
+        self.lenpen = fmean(member.lenpen for member in members)
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self.models = [member.model().to(self.device) for member in members]
         for model, member in zip(self.models, members, strict=True):

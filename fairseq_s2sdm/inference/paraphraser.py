@@ -14,8 +14,7 @@ from fairseq_s2sdm.augmenters.storage import restore_augmenter
 from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
-from fairseq_s2sdm.inference.long_lines import cut_to_fit
-from fairseq_s2sdm.inference.translator import MAX_PART_SUBWORDS
+from fairseq_s2sdm.inference.translator import MAX_PART_SUBWORDS, cut_to_fit
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.options import TextOptions
 from fairseq_s2sdm.text.tokenizers import shows_moses

@@ -14,6 +14,7 @@ from sacrebleu.metrics.bleu import BLEUScore
 from torch import Tensor
 
 from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.engine.dictionaries import keep_dictionaries
 from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.options import TextOptions
@@ -38,6 +39,7 @@ class PreparedTranslationTask(TranslationTask):
 
     def __init__(self, cfg: TranslationConfig, src_dict: Dictionary, tgt_dict: Dictionary) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
+        keep_dictionaries(self)
         self.folder: DataFolder | None = None
         self.references: dict[str, list[list[str]]] = {}
         self.split: str | None = None

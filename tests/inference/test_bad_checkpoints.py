@@ -1,19 +1,17 @@
-import pickle
 import shutil
 from pathlib import Path
 
 import pytest
 import torch
 
-from fairseq_s2sdm import AugmenterSettings, Translator, UserError
-from fairseq_s2sdm.augmenters import storage
-from fairseq_s2sdm.augmenters.registry import build_augmenter
-from fairseq_s2sdm.inference import inert_pickle
+from fairseq_s2sdm import Translator, UserError
 from fairseq_s2sdm.inference.checkpoints import export_model
 from fairseq_s2sdm.text.folder import DataFolder
 from tests.commands import run
 from tests.inference import stock_models
 from tests.text.preparing import full_disk
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -56,24 +54,6 @@ def test_a_file_that_is_no_checkpoint(tmp_path, content):
     assert "fairseq checkpoint" in refusal(file)
 
 
-@pytest.mark.parametrize("zipped", [True, False])
-def test_a_checkpoint_with_foreign_objects_names_them(tmp_path, zipped):
-    torch.save({"model": Path("a")}, tmp_path / "other.pt", _use_new_zipfile_serialization=zipped)
-    assert "PosixPath, which could run code" in refusal(tmp_path / "other.pt")
-
-
-@pytest.mark.parametrize("zipped", [True, False])
-def test_the_loader_for_old_torch_takes_checkpoints_alone(checkpoint, zipped):
-    def through_file(state):
-        torch.save(state, checkpoint, _use_new_zipfile_serialization=zipped)
-        return torch.load(checkpoint, pickle_module=inert_pickle, weights_only=False)
-
-    state = torch.load(checkpoint)
-    torch.testing.assert_close(through_file(state)["model"], state["model"])
-    with pytest.raises(pickle.UnpicklingError, match="PosixPath"):
-        through_file({**state, "extra_state": Path("a")})
-
-
 def test_a_dictionary_of_another_size(checkpoint, data, tmp_path):
     shorter = with_dictionary(data, tmp_path / "other", lambda lines: lines[:-8])
     assert "does not fit the dictionaries" in refusal(checkpoint, shorter)
@@ -83,15 +63,6 @@ def test_a_model_folder_knows_another_dictionary_of_the_same_size(checkpoint, da
     export_model(checkpoint, data, tmp_path / "model")
     other = with_dictionary(data, tmp_path / "other", reversed)
     assert "another target dictionary" in refusal(tmp_path / "model", other)
-
-
-def test_so_does_a_checkpoint_with_augmenters(checkpoint, data, tmp_path):
-    side = storage.describe(build_augmenter(data.target_dictionary, AugmenterSettings("none", 0)))
-    criterion = {storage.VERSION_KEY: storage.FORMAT_VERSION, "source": side, "target": side}
-    torch.save({**torch.load(checkpoint), "criterion": criterion}, checkpoint)
-    assert Translator(checkpoint, data).translate(stock_models.SOURCES[:1]) != [""]
-    other = with_dictionary(data, tmp_path / "other", reversed)
-    assert "another target dictionary" in refusal(checkpoint, other)
 
 
 def test_a_full_disk_leaves_no_half_of_a_model_folder(checkpoint, data, tmp_path):

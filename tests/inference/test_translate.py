@@ -4,13 +4,18 @@ import pytest
 import sacrebleu
 
 from fairseq_s2sdm import Translator, UserError
+from fairseq_s2sdm.cli import translate
+from fairseq_s2sdm.cli.main import main
+from fairseq_s2sdm.inference import translator
 from fairseq_s2sdm.inference.checkpoints import export_model
-from fairseq_s2sdm.inference.long_lines import cut_to_fit
+from fairseq_s2sdm.inference.translator import cut_to_fit
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.options import TextOptions
 from tests.commands import run
 from tests.inference import stock_models
 from tests.inference.stock_models import REFERENCES, SOURCES, detokenised
+
+pytestmark = pytest.mark.slow
 
 LAST = "run/checkpoint_last.pt"
 
@@ -37,6 +42,33 @@ def test_an_ensemble_equals_fairseq_generates(trained):
     expected = detokenised(stock)
     assert Translator(members, beam=2).translate(SOURCES) == expected
     assert all(Translator(member, beam=2).translate(SOURCES) != expected for member in members)
+
+
+def test_a_model_folder_decodes_with_its_length_penalty_as_fairseq_would(trained, tmp_path):
+    young, data = trained / "run/checkpoint2.pt", DataFolder.open(trained / "data")
+    flags = f"--path {young} --lenpen 3 --remove-bpe --tokenizer moses --cpu -s de -t en"
+    expected = detokenised(run("fairseq-generate", data.path, *flags.split()))
+    export_model(young, data, tmp_path / "model", lenpen=3)
+    assert Translator(tmp_path / "model").translate(SOURCES) == expected
+
+    plain = Translator(young).translate(SOURCES)
+    assert Translator(tmp_path / "model", lenpen=1).translate(SOURCES) == plain != expected
+    assert Translator(young).translate_split_at("test", [1, 3]) == {1: plain, 3: expected}
+
+
+def test_progress_is_shown_within_one_long_line(trained, tmp_path, capsys, monkeypatch):
+    line, shares = " ".join(SOURCES), []
+    monkeypatch.setattr(translator, "BEAM_SUBWORDS_PER_BATCH", 200)
+    Translator(trained / LAST).translate([line], shares.append)
+    assert len(shares) > 2
+    assert sum(shares) == pytest.approx(1)
+
+    monkeypatch.setattr(translate, "LONG_INPUT", len(line))
+    (tmp_path / "input").write_text(line, encoding="utf-8")
+    main(["translate", str(trained / LAST), "--input", str(tmp_path / "input")])
+    shown = capsys.readouterr()
+    assert shown.err.index("translating:   0%") < shown.err.index("translating: 100%")
+    assert shown.out.count("\n") == 1
 
 
 def test_the_command_is_line_for_line(trained):
