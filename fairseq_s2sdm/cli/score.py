@@ -17,8 +17,13 @@ from fairseq_s2sdm.captioning.caption_files import coco_results, names_its_image
 from fairseq_s2sdm.cli.options import log_to_standard_error, print_lines
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import write_lines
-from fairseq_s2sdm.metrics.translation import NAMES, paired_bootstrap, translation_metrics
-from fairseq_s2sdm.text.hypotheses import read_translations
+from fairseq_s2sdm.metrics.translation import (
+    NAMES,
+    bleu_tokenizer,
+    paired_bootstrap,
+    translation_metrics,
+)
+from fairseq_s2sdm.text.hypotheses import read_translations, written_without_spaces
 from fairseq_s2sdm.text.languages import folder_code
 
 logger = logging.getLogger(__name__)
@@ -87,6 +92,13 @@ def _score_translations(args: argparse.Namespace) -> None:
         folder_code(args.target_lang), lowercase=args.lowercase, tokenised=args.no_tokenize
     )
     systems, references = read_translations(args.hypotheses, args.references)
+    splits_at_spaces = bleu_tokenizer(args.target_lang) == "13a" and not args.no_tokenize
+    if splits_at_spaces and written_without_spaces([own[0] for own in references]):
+        raise UserError(
+            f"the references are in a script without spaces, where BLEU for {args.target_lang} "
+            "finds no words. Give --target-lang zh, or ja, th or the like to count characters, or "
+            "--no-tokenize if they are segmented."
+        )
     scores: list[dict[str, float]] = [{} for _ in systems]
     signatures, tests = {}, {}
     for key, metric in metrics.items():

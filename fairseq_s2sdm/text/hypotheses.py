@@ -5,14 +5,17 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import regex
+
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_lines
-from fairseq_s2sdm.text.text import normalize
+from fairseq_s2sdm.text.text import ZERO_WIDTH_SPACE, normalize
 
 logger = logging.getLogger(__name__)
 
 GENERATED = re.compile(r"D-(\d+)\t[^\t]*\t?(.*)")
 NOT_LINES = (".csv", ".json", ".jsonl", ".ods", ".sgm", ".tmx", ".xlf", ".xliff", ".xml")
+UNSPACED = regex.compile(r"[\p{Han}\p{Hira}\p{Kana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibt}]")
 WORKBOOKS = (".xls", ".xlsm", ".xlsx")
 
 
@@ -34,6 +37,11 @@ def read_translations(
         if _tokenised_share(lines) > _tokenised_share(streams[0]) + 0.5:
             logger.warning(f"{file} looks tokenised and the references do not, which lowers scores")
     return systems, [list(filter(None, own)) or [""] for own in zip(*streams, strict=True)]
+
+
+def written_without_spaces(lines: Sequence[str]) -> bool:
+    letters = "".join(filter(str.isalpha, "".join(lines)))
+    return 2 * len(UNSPACED.findall(letters)) > len(letters)
 
 
 def _aligned(texts: Sequence[list[str]], files: Sequence[Path]) -> list[list[str]]:
@@ -76,7 +84,8 @@ def _sentences(path: Path) -> list[str]:
         raise UserError(f"{path}: translations are scored as plain text, with a sentence a line")
     lines = list(file_lines(path))
     lines = one_column(generated(lines, path) or lines, path)
-    sentences = list(map(normalize, lines))
+    # Where a zero-width space parts words, writers may as well leave it out.
+    sentences = [normalize(line.replace(ZERO_WIDTH_SPACE, "")) for line in lines]
     pairs = zip(lines, sentences, strict=True)
     if changed := sum(line.split() != sentence.split() for line, sentence in pairs):
         logger.warning(

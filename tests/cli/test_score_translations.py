@@ -104,6 +104,12 @@ def test_an_empty_reference_does_not_lift_the_brevity_penalty(tmp_path, score):
     assert found["bleu"] == pytest.approx(100 * 2.718282 ** (1 - 24 / 8))
 
 
+def test_khmer_scores_alike_with_and_without_its_word_marks(tmp_path, score):
+    write(tmp_path, hyp=["ឆ្មាដេកនៅផ្ទះ"], ref=["ឆ្មា\u200bដេក\u200bនៅ\u200bផ្ទះ"])
+    found = json.loads(score("hyp --references ref -t km --json"))
+    assert [found[key] for key in THEIR_METRICS] == pytest.approx([100] * 3)
+
+
 CLEAN = "Le café est chaud.\n\nIl dort ici ce soir.\n"
 SAVED = {
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
@@ -134,6 +140,7 @@ def test_a_file_as_people_save_it_scores_as_a_clean_one(tmp_path, score, name):
         ("two --references blank -t en", "blank holds no references"),
         ("two --references pairs -t en", "pairs has tabs between columns"),
         ("two --references test.csv -t en", "scored as plain text"),
+        ("two --references han -t jp", "script without spaces"),
         ("two two two --references two -t en", "or two to test"),
         ("two two --references two", "need --target-lang"),
         ("two --references two -t en --captions", "not for translations"),
@@ -141,6 +148,6 @@ def test_a_file_as_people_save_it_scores_as_a_clean_one(tmp_path, score, name):
 )
 def test_what_does_not_pair_up_is_refused(tmp_path, score, words, message):
     write(tmp_path, one=["a"], two=["a", "b"], blank=["", ""], pairs=["x\ta", "y\tb"])
-    write(tmp_path, **{"test.csv": ["x,a", "y,b"]})
+    write(tmp_path, han=["我们的猫", "在家里 OK"], **{"test.csv": ["x,a", "y,b"]})
     with pytest.raises(SystemExit, match=message):
         score(words)
