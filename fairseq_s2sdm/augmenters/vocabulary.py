@@ -6,16 +6,21 @@ import regex
 import torch
 import torch.nn.functional as F
 from fairseq.data import Dictionary
-from torch import Tensor
+from torch import Tensor, nn
 
 from fairseq_s2sdm.text.subwords import CONTINUED, WORD_START
 
 # <mask> and <2de>, __de__, [de_DE], >>de<<, and the filler that pads a dictionary's size.
 CONTROL_SYMBOL = re.compile(r"<\S+>|__\S+__|\[[a-z]{2,3}(_[A-Z]\w+)?\]|>>\S+<<|madeupword\d+")
-# sentencepiece marks spaces alone, but these pieces start a word without one.
-WORD_WITHOUT_SPACE = regex.compile(
-    r"[\p{P}\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-)
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+UNSPACED_SCRIPT = regex.compile(f"[{UNSPACED}]")
+APOSTROPHES = "'’‘`´"
+PUNCTUATION = regex.compile(rf"[^\P{{P}}{APOSTROPHES}]+")
+# In tokenised text these stand where a word was cut. Subwords may cut them in turn.
+JOINERS = (*APOSTROPHES, "&apos;", "@-@", "@.@", "@,@")
+JOINER_HEADS = {joiner[:cut] for joiner in JOINERS for cut in range(1, len(joiner))}
+JOINER_TAILS = {joiner[cut:] for joiner in JOINERS for cut in range(1, len(joiner))}
+MOSES_MARK = re.compile(r"&apos|^apos;?$|@-@")
 
 
 def ordinary_tokens(dictionary: Dictionary) -> Tensor:
@@ -25,20 +30,59 @@ def ordinary_tokens(dictionary: Dictionary) -> Tensor:
     return ordinary
 
 
-def word_edges(dictionary: Dictionary) -> tuple[Tensor, Tensor]:
-    """Which tokens may start a word, and which may end one, as (vocabulary,)."""
-    symbols = dictionary.symbols
-    may_start = torch.ones(len(symbols), dtype=torch.bool)
-    if any(symbol.startswith(WORD_START) for symbol in symbols):
-        starts = (s.startswith(WORD_START) or WORD_WITHOUT_SPACE.match(s) for s in symbols)
-        may_start = torch.tensor(list(map(bool, starts))) | ~ordinary_tokens(dictionary)
-        may_start[dictionary.unk()] = False
-    return may_start, torch.tensor([not symbol.endswith(CONTINUED) for symbol in symbols])
+class WordStarts(nn.Module):
+    """Tells where the words of a sentence begin, as its writer would count them.
+
+    Subwords are told by the marks of subword-nmt or sentencepiece. What a tokeniser has cut from a
+    word is part of it again: `don 't`, `l&apos; été`, `geht ' s`, `well @-@ known`. A quotation
+    mark can look the same, and then makes two words count as one, which spoils neither.
+    """
+
+    traits: Tensor  # (vocabulary, 8), as `forward` names them
+
+    def __init__(self, dictionary: Dictionary) -> None:
+        super().__init__()
+        symbols, ordinary = dictionary.symbols, ordinary_tokens(dictionary).tolist()
+        marks_spaces = any(symbol.startswith(WORD_START) for symbol in symbols)
+        tokenised = not marks_spaces or any(map(MOSES_MARK.search, symbols))
+
+        def traits(index: int, symbol: str) -> list[bool]:
+            text = symbol.removeprefix(WORD_START).removesuffix(CONTINUED)
+            control = not ordinary[index] and index != dictionary.unk()
+            return [
+                not marks_spaces or symbol.startswith(WORD_START) or control,
+                not symbol.endswith(CONTINUED),
+                bool(UNSPACED_SCRIPT.match(text)),
+                not tokenised and bool(PUNCTUATION.fullmatch(text)),
+                tokenised and text.startswith(JOINERS),
+                tokenised and text.endswith(JOINERS),
+                tokenised and text in JOINER_HEADS,
+                tokenised and text in JOINER_TAILS,
+            ]
+
+        table = torch.tensor([traits(*entry) for entry in enumerate(symbols)])
+        self.register_buffer("traits", table, persistent=False)
+
+    def forward(self, sentences: Tensor) -> Tensor:
+        """Which positions of (batch, time) start a word."""
+        traits = self.traits[sentences].unbind(2)
+        space_before, space_after, unspaced, punctuation = traits[:4]
+        joins_left, joins_right, head, tail = traits[4:]
+        spaced = space_before & previous(space_after)
+        starts = spaced | (unspaced & previous(space_after))
+        # Punctuation that more letters follow, as in e-mail, is inside its word.
+        starts |= punctuation & following(starts | punctuation)
+        joins_left = joins_left | (head & ~following(spaced))
+        joins_right = joins_right | (tail & ~spaced)
+        return F.pad((starts & ~joins_left)[:, 1:] & ~joins_right[:, :-1], (1, 0), value=True)
 
 
-def word_starts(sentences: Tensor, may_start: Tensor, may_end: Tensor) -> Tensor:
-    """Which positions of (batch, time) start a word, by the two results of `word_edges`."""
-    return F.pad(may_end[sentences[:, :-1]] & may_start[sentences[:, 1:]], (1, 0), value=True)
+def previous(mask: Tensor) -> Tensor:
+    return F.pad(mask[:, :-1], (1, 0), value=True)
+
+
+def following(mask: Tensor) -> Tensor:
+    return F.pad(mask[:, 1:], (0, 1), value=True)
 
 
 def likeliest_language(token_counts: Tensor, sentences: Tensor) -> Tensor:

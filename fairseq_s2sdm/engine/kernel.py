@@ -71,9 +71,10 @@ def chunked_loss(grid: Grid, loss_of: Callable[[Chunk], Tensor]) -> Tensor:
         position += len(packed)
         total += loss.detach()
         if training:
-            of_packed, *found = torch.autograd.grad(
-                loss * grid.loss_scale, [packed, *grid.parameters], allow_unused=True
-            )
+            with torch.autocast(features.device.type, enabled=False):
+                of_packed, *found = torch.autograd.grad(
+                    loss * grid.loss_scale, [packed, *grid.parameters], allow_unused=True
+                )
             feature_gradient[rows][scored] = of_packed
             for parameter, gradient in zip(grid.parameters, found, strict=True):
                 gradients.add(parameter, gradient)

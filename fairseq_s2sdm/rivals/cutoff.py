@@ -27,11 +27,12 @@ def draw_cuts(tokens: Tensor, rate: float) -> Tensor:
 
 
 @contextmanager
-def tokens_cut(model: Any, rate: float) -> Iterator[None]:
-    """Inside, the model loses each token that it embeds with probability `rate`."""
+def tokens_cut(model: Any, rate: float, spared: Tensor) -> Iterator[None]:
+    """Inside, the model loses each token that is not `spared` with probability `rate`."""
 
     def cut(_: nn.Module, inputs: tuple[Tensor, ...], embedded: Tensor) -> Tensor:
-        return embedded.masked_fill(draw_cuts(inputs[0], rate).unsqueeze(-1), 0)
+        cuts = draw_cuts(inputs[0], rate) & ~torch.isin(inputs[0], spared)
+        return embedded.masked_fill(cuts.unsqueeze(-1), 0)
 
     with ExitStack() as hooks:
         for embedding in token_embeddings(model):

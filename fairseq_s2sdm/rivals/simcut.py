@@ -16,6 +16,7 @@ from fairseq_s2sdm.engine.flags import flag
 from fairseq_s2sdm.engine.grid import decode_grid
 from fairseq_s2sdm.engine.kernel import Chunk, chunked_loss
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.metrics.rewards import last_tokens
 from fairseq_s2sdm.rivals.cutoff import token_embeddings, tokens_cut
 from fairseq_s2sdm.rivals.rival import RivalCriterion
 
@@ -54,7 +55,8 @@ class SimCutCriterion(RivalCriterion):
         alpha = self.cfg.simcut_alpha * ramp(self.progress.update, self.cfg.simcut_ramp_updates)
         pair = batch.source.unsqueeze(1), batch.target.unsqueeze(1)
         grid = decode_grid(model, batch, *pair)
-        with self.randomness(batch.target.device), tokens_cut(model, self.cfg.simcut_rate):
+        marks = torch.cat([batch.start, last_tokens(batch.source, batch.pad)])
+        with self.randomness(batch.target.device), tokens_cut(model, self.cfg.simcut_rate, marks):
             cut_features = decode_grid(model, batch, *pair).features
         grid = dataclasses.replace(grid, features=torch.cat([grid.features, cut_features], dim=2))
         figures = self.new_figures()

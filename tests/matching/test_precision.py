@@ -22,7 +22,7 @@ def test_gradients_are_near_those_of_full_precision(data, mode):
     if mode == "half":
         trainer.get_model().half()
         trainer.get_criterion().half()
-    with torch.autocast("cpu", enabled=mode == "autocast"):
+    with torch.autocast("cpu", torch.float16, enabled=mode == "autocast"):
         low = toy.loss_and_gradients(trainer, batches[0])
 
     assert low["loss"].dtype == torch.float32
@@ -31,6 +31,35 @@ def test_gradients_are_near_those_of_full_precision(data, mode):
     assert (flat_gradients(low) - full_gradients).norm() < 0.1 * full_gradients.norm()
     for side in trainer.get_criterion().matching.learning_sides.values():
         assert {weight.grad.dtype for weight in side.augmenter.parameters()} == {torch.float32}
+
+
+@pytest.mark.parametrize("criterion", [MATCHING, "--criterion rdrop", "--criterion simcut"])
+def test_amp_does_not_overflow_at_its_default_scale(tmp_path, monkeypatch, criterion):
+    # fairseq asks for a GPU's autocast, which is fp16. A CPU's default, bf16, cannot overflow.
+    autocast = functools.partial(torch.autocast, "cpu", torch.float16)
+    monkeypatch.setattr(torch.cuda.amp, "autocast", autocast)
+    scaler = functools.partial(torch.amp.GradScaler, "cpu")
+    monkeypatch.setattr(torch.cuda.amp, "GradScaler", scaler)
+    data = toy.write_folder(tmp_path, toy.word_for_word(200, words=1000))
+    trainer, batches = toy.start_training(data, f"{criterion} --amp")
+    for batch in batches[:8]:
+        assert flat_gradients(toy.loss_and_gradients(trainer, batch)).isfinite().all()
+    assert trainer.get_criterion().progress.loss_scale == 128
+
+
+def test_bfloat16_trains_where_it_does_not_mean_a_tpu(data, monkeypatch):
+    configure = toy.configure
+
+    def as_under_hydra(*arguments):
+        cfg = configure(*arguments)
+        cfg.common.bf16 = True
+        return cfg
+
+    monkeypatch.setattr(toy, "configure", as_under_hydra)
+    trainer, batches = toy.start_training(data, MATCHING)
+    losses = [trainer.train_step(batches[:1])["loss"] for _ in range(4)]
+    assert next(trainer.get_model().parameters()).dtype == torch.bfloat16
+    assert losses[-1] < losses[0]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from tests.rivals.setups import (
     ARCHITECTURES,
     assert_same_loss,
     build,
+    collate,
     cross_entropy,
     log_probs_of,
     random_batch,
@@ -67,9 +68,24 @@ def test_simcut_is_its_definition(arch, monkeypatch):
 def test_a_shared_embedding_is_cut_at_the_rate_and_not_twice():
     model, _ = build("simcut")
     tokens = torch.full((200, 100), 5)
-    with cutoff.tokens_cut(model, 0.2):
+    with cutoff.tokens_cut(model, 0.2, spared=torch.tensor([2])):
         zeroed = model.encoder.embed_tokens(tokens).eq(0).all(dim=-1)
     assert zeroed.float().mean() == pytest.approx(0.2, abs=0.01)
+
+
+@pytest.mark.parametrize("mark", [2, 9], ids=["end of sentence", "language tag"])
+def test_simcut_spares_the_sources_end_mark_and_the_decoders_first_input(mark):
+    model, criterion = build("simcut --simcut-rate 1")
+    sample = collate(criterion, [([4, 5, 6], [7, 8])])
+    sample["net_input"]["src_tokens"][0, -1] = sample["net_input"]["prev_output_tokens"][0, 0] = (
+        mark
+    )
+    kept = []
+    for part in (model.encoder, model.decoder):
+        part.embed_positions = None
+        part.dropout_module.register_forward_hook(lambda *io: kept.append(io[2][0].any(dim=1)))
+    criterion(model, sample)
+    assert [each.tolist() for each in kept[2:]] == [[0, 0, 0, 1], [1, 0, 0]]
 
 
 def test_simcut_refuses_a_model_without_token_embeddings():

@@ -30,7 +30,7 @@ class PhraseSwapper:
     def __init__(
         self, finders: tuple[WordFinder, WordFinder], pairs: Sequence[TokenPair], pad: int
     ) -> None:
-        self.finders = finders
+        self.finders, self.pad = finders, pad
         batches = _batches(pairs, pad)
         words = [self.words(*batch) for batch in batches]
         self.lexicon = Lexicon([each[:2] for each in words])
@@ -61,6 +61,8 @@ class PhraseSwapper:
         for part in (self, self.lexicon, *self.finders):
             tensors = {name: each for name, each in vars(part).items() if torch.is_tensor(each)}
             vars(part).update({name: tensor.to(device) for name, tensor in tensors.items()})
+        for finder in self.finders:
+            finder.word_starts.to(device)
         return self
 
     def words(self, source: Tensor, target: Tensor) -> tuple[Words, Words, Tensor]:
@@ -74,7 +76,9 @@ class PhraseSwapper:
 
         About `rate` phrases are drawn for each target word. Of two that overlap, one is dropped.
         """
-        if not len(self.slots) or max(source.size(1), target.size(1)) > LONGEST_SENTENCE:
+        if max(source.size(1), target.size(1)) > LONGEST_SENTENCE:
+            return self._swap_short_pairs(source, target, rate)
+        if not len(self.slots) or not len(source):
             return source, target
         source_words, target_words, direction = self.words(source, target)
         links = self.lexicon.align(source_words, target_words)
@@ -95,6 +99,13 @@ class PhraseSwapper:
             which, places = _places(phrases, side, tokens.size(1)).nonzero(as_tuple=True)
             shift = self.donor_starts[donors, side] - phrases.starts[:, side]
             tokens[phrases.rows[which], places] = self.tokens[shift[which] + places]
+        return source, target
+
+    def _swap_short_pairs(self, source: Tensor, target: Tensor, rate: float) -> TokenPair:
+        beyond = torch.cat([source[:, LONGEST_SENTENCE:], target[:, LONGEST_SENTENCE:]], dim=1)
+        short = beyond.eq(self.pad).all(dim=1), slice(LONGEST_SENTENCE)
+        source, target = source.clone(), target.clone()
+        source[short], target[short] = self.swap(source[short], target[short], rate)
         return source, target
 
     def _keep_donors(self, slots: Tensor, starts: Tensor, spellings: Tensor) -> None:

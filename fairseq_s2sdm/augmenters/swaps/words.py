@@ -7,10 +7,9 @@ from fairseq.data import Dictionary
 from torch import Tensor
 
 from fairseq_s2sdm.augmenters.vocabulary import (
+    WordStarts,
     likeliest_language,
     ordinary_tokens,
-    word_edges,
-    word_starts,
 )
 
 ODD_CONSTANT = -7046029254386353131  # 2⁶⁴ over the golden ratio
@@ -40,7 +39,7 @@ class WordFinder:
         self.protected_prefix = protected_prefix
         self.token_counts = token_counts  # (languages, vocabulary); the rest are (vocabulary,)
         self.usable = ordinary_tokens(dictionary) & token_counts.any(dim=0)
-        self.may_start, self.may_end = word_edges(dictionary)
+        self.word_starts = WordStarts(dictionary)
 
     def languages(self, tokens: Tensor) -> Tensor:
         return likeliest_language(self.token_counts, tokens)
@@ -48,7 +47,7 @@ class WordFinder:
     def find(self, tokens: Tensor, direction: Tensor) -> Words:
         """tokens: (batch, time). Words of different directions, (batch,), get different keys."""
         positions = torch.arange(tokens.size(1), device=tokens.device).expand_as(tokens)
-        first = word_starts(tokens, self.may_start, self.may_end)
+        first = self.word_starts(tokens)
         word = first.cumsum(dim=1) - 1
 
         def summed(values: Tensor) -> Tensor:

@@ -32,6 +32,18 @@ def words_of(rows):
         ("▁a b ▁c . ▁a b", 0, ["▁a b", "▁c", ".", "▁a b"]),
         ("▁a <unk> ▁c", 0, ["▁c"]),
         ("▁ 我们 学习 。", 0, ["▁", "我们", "学习", "。"]),
+        ("▁我们 ， 学习", 0, ["▁我们", "，", "学习"]),
+        ("why don 't you", 0, ["why", "don 't", "you"]),
+        ("why don &apos;t you", 0, ["why", "don &apos;t", "you"]),
+        ("don &@@ ap@@ os@@ ;t go ; x", 0, ["don &@@ ap@@ os@@ ;t", "go", ";", "x"]),
+        ("de l' été l@@ &apos; an", 0, ["de", "l' été", "l@@ &apos; an"]),
+        ("l@@ &ap@@ os@@ ; an & x", 0, ["l@@ &ap@@ os@@ ; an", "&", "x"]),
+        ("so geht ' s don ’ t", 0, ["so", "geht ' s", "don ’ t"]),
+        ("a well @-@ known 3 @.@ 5 - x", 0, ["a", "well @-@ known", "3 @.@ 5", "-", "x"]),
+        ("well @@@ -@@ @ known @ x", 0, ["well @@@ -@@ @ known", "@", "x"]),
+        ("▁why ▁don ' t ▁po ’ ▁'ik", 0, ["▁why", "▁don ' t", "▁po ’", "▁'ik"]),
+        ("▁e - mail ▁10 : 30 ; ▁x", 0, ["▁e - mail", "▁10 : 30", ";", "▁x"]),
+        ("▁don ▁& apos ; t ▁l & apos ; ▁an ▁x", 0, ["▁don ▁& apos ; t", "▁l & apos ; ▁an", "▁x"]),
     ],
 )
 def test_words_are_whole_and_alike_only_if_spelt_alike(line, prefix, expected):

@@ -68,11 +68,27 @@ def only_last_words(find):
     return lambda *arguments: (found := find(*arguments))[found.starts[:, 1] == 1]
 
 
-def test_long_pairs_are_left_out_and_left_alone(monkeypatch):
+def test_a_swap_never_cuts_a_word_at_its_apostrophe():
+    words = {"de0": "don 't", "de1": "can 't", "de2": "it 's", "de3": "the", "de4": "l' an"}
+    rng = random.Random(1)
+    sources = [rng.choices(list(words), k=4) for _ in range(300)]
+    pairs = [(" ".join(row), " ".join(map(words.get, row))) for row in sources]
+    swapped = learn(pairs)(range(300), 1)
+    assert sum(new != old for new, old in zip(swapped, pairs, strict=True)) > 150
+    for source, target in swapped:
+        assert " ".join(map(words.get, source.split())) == target
+
+
+def test_long_pairs_are_left_alone_and_the_rest_of_their_batch_is_swapped(monkeypatch):
     for module in (learning, swapper):
         monkeypatch.setattr(module, "LONGEST_SENTENCE", 10)
     long = (" ".join(["de1"] * 10), " ".join(["en1"] * 10))
-    assert learn([*toy.word_for_word(100), long])([100], 1) == [long]
+    pairs = [*toy.word_for_word(100), long, ("de1", long[1])]
+    swap = learn(pairs)
+    assert swap([100], 1) == [long]
+    *short, first, second = swap(range(102), 1)
+    assert [first, second] == pairs[100:]
+    assert sum(new != old for new, old in zip(short, pairs, strict=False)) > 80
     assert learn([long]) is None
 
 
