@@ -29,7 +29,7 @@ HEADING_CHARACTERS = 15  # a row no longer than this is as short as any header
 BOILERPLATE_CHARACTERS = 20  # that all cells of a column start with, as a licence does
 CODE = re.compile(
     r"[\W\d_]+"  # a number or a date
-    r"|\w+://\S+|www\.\S+|\S+@\S+\.\w+"
+    r"|\w+://\S+|www\.\S+|[^\s@]+@[\w.-]+"
     r"|(?a:(?=\S*\d)(?!([^\W\d_]+[1-6]{1,2}-?)+$)[!-~]+)"  # s_0001, but not tones as in ma3
     r"|\w+ \d+:\d+"  # a verse
 )
@@ -70,7 +70,6 @@ def find_layout(
     text = [column for column in range(width) if _is_text(cells[column])]
 
     headings = [read_heading(cell, languages) for cell in (header[1] if header else [])]
-    stated: dict[int, int | None] = {}
     try:
         if wanted:
             columns = _as_asked(wanted, header, width)
@@ -78,14 +77,8 @@ def find_layout(
             columns = _by_headings(headings, cells, text, languages)
             if columns == [1, 0] and not table.keys and _may_be_entry(headings, cells):
                 raise UserError("starts with a row that may be a header, or a pair")
-            if not all(headings[c].claims[side] for side, c in enumerate(columns)):
-                tags = (c for c in range(width) if headings[c].words & LANGUAGE_WORDS)
-                stated = {c: headings[c].role for c in tags if c not in text}
         else:
             columns = _in_order(cells, text)
-            tags = (c for c in range(width) if _are_languages(cells[c]))
-            stated = {c: side for side, c in enumerate(tags)}
-            stated = stated if len(stated) == 2 else {}
     except UserError as problem:
         shown = enumerate((header or full[0])[1], 1)
         listed = ", ".join(f"{number}: {cell[:30]!r}" for number, cell in shown if cell)
@@ -93,8 +86,10 @@ def find_layout(
             f"{table.name} {problem}. Choose with --columns SOURCE,TARGET, by name or number. "
             f"The columns are {listed}"
         ) from None
-    named = [names or (header and headings[c].claims[side]) for side, c in enumerate(columns)]
-    return Layout(columns, width, header, text, stated, sum(map(bool, named)))
+    claims = [headings[c].claims[side] for side, c in enumerate(columns) if header]
+    named_sides = 2 if names else sum(map(bool, claims))
+    stated = {} if wanted or named_sides == 2 else _language_columns(headings, cells, text)
+    return Layout(columns, width, header, text, stated, named_sides)
 
 
 # Which columns hold text
@@ -109,7 +104,7 @@ def _is_text(cells: Sequence[str]) -> bool:
     distinct = {re.sub(r"^([A-Za-z]+)\d+$", r"\1", cell) for cell in cells}
     is_constant = len(distinct) == 1 and len(cells) > 2
     are_labels = 20 * len(distinct) <= len(cells) and all(map(is_short, distinct))
-    codes = sum(bool(len(cell) < 2000 and CODE.fullmatch(cell)) for cell in cells)
+    codes = sum(bool(CODE.fullmatch(cell)) for cell in cells)
     return codes < 0.8 * len(cells) and not (is_constant or are_labels or _are_languages(cells))
 
 
@@ -118,6 +113,17 @@ def _are_languages(cells: Sequence[str]) -> bool:
     return 0 < len(distinct) < len(cells) and all(
         is_short(cell) and language_meant(cell) for cell in distinct
     )
+
+
+def _language_columns(
+    headings: Sequence[Heading], cells: Sequence[Sequence[str]], text: Sequence[int]
+) -> dict[int, int | None]:
+    """Those headed such as `src_lang` or, with no header, two that hold nothing but languages."""
+    if headings:
+        headed = ((c, h) for c, h in enumerate(headings) if h.words & LANGUAGE_WORDS)
+        return {c: heading.role for c, heading in headed if c not in text}
+    found = [c for c, column in enumerate(cells) if _are_languages(column)]
+    return {found[0]: 0, found[1]: 1} if len(found) == 2 else {}
 
 
 def _in_order(cells: Sequence[Sequence[str]], text: list[int]) -> list[int]:
@@ -134,14 +140,19 @@ def _in_order(cells: Sequence[Sequence[str]], text: list[int]) -> list[int]:
 def _find_header(rows: Sequence[Row], languages: Sequence[str]) -> Row | None:
     """The first row that names both sides, or else the last near the top that looks like one."""
     top = []
-    for place, row in enumerate(rows[:MAX_TITLE_ROWS]):
+    for row in rows[:MAX_TITLE_ROWS]:
         # A cell that other rows repeat is a label, such as each row's language.
         others = [cells for _, cells in rows[:ROWS_BELOW] if cells != row[1]]
         columns = zip(row[1], _by_column(others, len(row[1])), strict=True)
-        headings = [read_heading(c * (column.count(c) < 2), languages) for c, column in columns]
+        unique = [cell if column.count(cell) < 2 else "" for cell, column in columns]
+        top.append((row, [read_heading(cell, languages) for cell in unique]))
+    for place, (row, headings) in enumerate(top):
         if _names_both(headings, Claim.LANGUAGE if place >= NEAR_TOP else Claim.MENTION):
-            return row
-        top.append((row, headings))
+            second, its = top[min(place + 1, len(top) - 1)]
+            if not (_names_both(its, Claim.LANGUAGE) and all(map(is_short, second[1]))):
+                return row
+            # Of a header of two rows, the one with the languages counts.
+            return second[0], (second if any(max(h.claims) for h in its) else row)[1]
     header, is_first = None, True
     for place, (row, headings) in enumerate(top[:NEAR_TOP]):
         below = [cells for _, cells in rows[place + 1 :][:ROWS_BELOW]]
@@ -170,12 +181,13 @@ def _looks_like_header(
 ) -> bool:
     columns = _by_column(below, len(cells))
     text = [c for c in range(len(cells)) if cells[c] and (not below or _is_text(columns[c]))]
-    if not text or not all(is_short(cells[c]) for c in text):
-        return False
-    # An entry of a word list may be a language's name, with its translation or its sounds.
-    if len(text) == 2 and _is_entry(*((cells[c], headings[c]) for c in text)):
-        return False
     names_one = any(max(headings[c].claims) >= Claim.LANGUAGE for c in text)
+    if not names_one and not (text and all(is_short(cells[c]) for c in text)):
+        return False
+    words = [headings[c] for c in text if headings[c].words - {"in", "no"}]
+    # An entry of a word list may be a language's name, with its translation or its sounds.
+    if len(words) < len(text) == 2 and _is_entry(*((cells[c], headings[c]) for c in text)):
+        return False
     length = max(HEADING_CHARACTERS, *(len(cells[c]) for c in text))
     alike = sum(
         all(is_short(row[c]) and len(row[c]) <= length for c in text if c < len(row))
@@ -183,7 +195,6 @@ def _looks_like_header(
     )
     if not is_first:
         return names_one and 2 * alike < len(below)
-    words = [headings[c] for c in text if headings[c].words - {"in", "no"}]
     # A document's title stands out from its sentences too, but seldom has so few words.
     is_terse = all(len(cells[c].split()) <= 2 for c in text)
     return (
@@ -235,7 +246,8 @@ def _by_headings(
             raise UserError(f"has one column for both {' and '.join(languages)}")
         return [named[0], named[1]]
 
-    others = [c for c in text if c not in named.values() and not headings[c].words & NOTE_WORDS]
+    notes = [c for c in text if headings[c].is_known and headings[c].words & NOTE_WORDS]
+    others = [c for c in text if c not in (*named.values(), *notes)]
     if named:
         [(side, column)] = named.items()
         is_plain = headings[column].claims[side] > Claim.MENTION or headings[column].is_known
@@ -268,7 +280,9 @@ def _named(headings: Sequence[Heading], eligible: list[int], side: int, code: st
 
 def _may_be_entry(headings: Sequence[Heading], cells: Sequence[Sequence[str]]) -> bool:
     """Above a word list, "huichol, wixárika" is as likely a Spanish word and its translation."""
-    is_word_list = all(2 * sum(map(is_short, column)) > len(column) for column in cells)
+    is_word_list = len(cells) == 2 and all(
+        2 * sum(map(is_short, column)) > len(column) for column in cells
+    )
     return is_word_list and not all(h.is_known or any(h.claims) for h in headings)
 
 

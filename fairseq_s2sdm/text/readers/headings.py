@@ -80,14 +80,18 @@ def read_heading(cell: str, languages: Sequence[str]) -> Heading:
     rest = [word for word, stem in zip(words, stems, strict=True) if stem not in fillers]
     # "No" and "Id" are codes too, but they name a language less plainly than any other heading.
     is_note = bool(rest) and NOTE_WORDS.issuperset(rest)
+    is_numbered = bool(re.search(r"(?<!\d)\d\d?$", cell))  # as a second translation is
     named = _languages_in(rest, languages) or (_languages_in(words, languages) if rest else [])
 
     def claim(code: str) -> Claim:
         spelt = re.split("[-_]", code.casefold())
-        if spelt in (re.split("[-_]", cell.casefold()), rest) and not is_note:
+        if is_note:
+            return min(_claim(named, code), Claim.MENTION)
+        if spelt == re.split("[-_]", cell.casefold()):
             return Claim.VARIETY
-        if named:
-            return min(_claim(named, code), Claim.MENTION if is_note else Claim.VARIETY)
+        if named or spelt == rest:
+            found = Claim.VARIETY if spelt == rest else _claim(named, code)
+            return min(found, Claim.LANGUAGE) if is_numbered else found
         # In a phrase, a code is likelier to be a word: "en route", "phrase en anglais".
         codes = rest if " " not in cell else re.findall(r"[(\[]([\w-]+)[)\]]", cell.casefold())
         mentioned = [language for word in codes if (language := language_coded(word))]
@@ -120,7 +124,7 @@ def _claim(named: Sequence[Language], code: str) -> Claim:
     wanted = language_meant(code)
     if wanted is None:
         return Claim.NONE
-    if wanted in named:
+    if wanted in named and (code.isalpha() or language_coded(code)):  # and not for en_simple
         return Claim.VARIETY
     is_same = any(
         language.language == wanted.language and len({language.script, wanted.script} - {None}) <= 1

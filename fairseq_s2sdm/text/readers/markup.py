@@ -66,9 +66,11 @@ def _xliff_records(unit: Element, outer: dict[str, str]) -> Iterator[dict[str, s
             continue
         # XLIFF 1.2 marks the sentences of a paragraph.
         ours, theirs = _sentences(segment.find("seg-source")), _sentences(target)
-        pairs = [(ours[mid], theirs.get(mid)) for mid in ours] if theirs else []
-        for source, translation in pairs or [(segment.find("source"), target)]:
-            yield {source_key: _text(source), target_key: _text(translation)}
+        if not (ours and theirs):
+            yield {source_key: _text(segment.find("source")), target_key: _text(target)}
+            continue
+        for mid, source in ours.items():
+            yield {source_key: _text(source), target_key: _text(theirs.get(mid))}
 
 
 def _sentences(element: Element | None) -> dict[str | None, Element]:

@@ -13,6 +13,7 @@ from fairseq_s2sdm.text.readers.headings import read_heading
 from fairseq_s2sdm.text.readers.markup import xml_table
 from fairseq_s2sdm.text.readers.records import json_table
 from fairseq_s2sdm.text.readers.tables import (
+    MAX_COLUMNS,
     WORKBOOKS,
     Row,
     Table,
@@ -97,8 +98,11 @@ def _laid_out(
     """The table's rows below its titles and header, and where their sentences are."""
     rows = (row for row in table.rows if any(map(str.strip, row[1])))
     sample = list(islice(rows, SAMPLE_ROWS))
-    top = list(dropwhile(lambda row: len(row[1]) == 1, sample))
-    layout = find_layout(table, list(filled(top)), languages, columns)
+    if any(any(cells[MAX_COLUMNS:]) for _, cells in sample):
+        raise UserError(f"{table.name} is over the limit of {MAX_COLUMNS:,} columns")
+    top = sample if table.keys else list(dropwhile(_is_title, sample))
+    first_rows = filled((number, cells[:MAX_COLUMNS]) for number, cells in top)
+    layout = find_layout(table, list(first_rows), languages, columns)
     if not layout.header and 2 * sum(len(cells) == 1 for _, cells in sample) > len(sample):
         # One language's sentences, of which a few hold a comma or a semicolon.
         raise UserError(f"{table.name} has one cell in most rows. Give a column for each language.")
@@ -106,6 +110,10 @@ def _laid_out(
     body = [row for row in top if row[0] > start]
     kept = _uncut(table, body, rows, layout) if table.separator else chain(body, rows)
     return Table(table.name, filled(kept), table.keys), layout
+
+
+def _is_title(row: Row) -> bool:
+    return sum(map(bool, map(str.strip, row[1]))) < 2
 
 
 def _uncut(
@@ -156,6 +164,7 @@ def _pairs(table: Table, layout: Layout, languages: Sequence[str]) -> list[Pair]
     for _, cells in table.rows:
         if cells == header:  # files that were joined end to end repeat theirs
             continue
+        is_one_cell = len(cells) == 1
         cells += [""] * (layout.width - len(cells))
         step = direction(tuple(cells[column] for column in layout.language_columns))
         source, target = (cells[column] for column in layout.columns)
@@ -163,15 +172,20 @@ def _pairs(table: Table, layout: Layout, languages: Sequence[str]) -> list[Pair]
             source, target = target, source
         if not step:
             foreign += 1
-        elif table.keys and not (source and target):
+        elif (table.keys or is_one_cell) and not (source and target):
             halves += 1
         elif source or target:
             pairs.append((source, target))
     name = table.name.rstrip(",")
     if foreign and not pairs:
-        raise UserError(f"{name} says that no row is in {' and '.join(languages)}")
+        raise UserError(
+            f"{name} has a column of languages, by which no row is in {' and '.join(languages)}. "
+            "Check the two languages, or choose with --columns SOURCE,TARGET."
+        )
     if foreign or halves:
-        logger.warning(f"{name}: left out {foreign + halves:,} rows that lack one of the languages")
+        logger.warning(
+            f"{name}: left out rows that lack one of the languages: {foreign + halves:,}"
+        )
     if pairs:
         first, second = (
             f"column {column + 1}" + (f" ({header[column][:30]})" if header else "")

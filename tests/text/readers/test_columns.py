@@ -72,6 +72,11 @@ def test_the_header_finds_the_columns_in_any_order(tmp_path, header):
         ("lg", "id,URL,sentence_eng,sentence_lug,date", "id link T S date"),
         ("lg", "English,Luganda notes,Luganda", "T notes S"),
         ("lg", "Field notes, March 2024\nEnglish,Luganda", "T S"),
+        ("lg", "Source,Target\nEnglish,Luganda", "T S"),
+        ("lg", "English,Luganda\nSource,Target", "T S"),
+        ("lg", "English,Please write your own translation of it here!", "T S"),
+        ("de", "en2,en,de", "other T S"),
+        ("en_simple", "en,en_simple", "T S"),
         ("sw", "English,Kiswahili", "T S"),
         ("swh_Latn", "en,sw", "T S"),
         ("yo", "English,Yorùbá,Français", "T S other"),
@@ -104,6 +109,8 @@ def test_the_right_columns(tmp_path, source, header, kinds):
         ("lg", "English,French,Source", "T other notes"),
         ("hch", "English,Wixarika,Source", "T S notes"),
         ("hch", "Wixarika,Translation,Source", "S T notes"),
+        ("hch", "English,Wixarika (speaker 1),Source", "T S notes"),
+        ("de", "Text,Text", "T S"),
         ("id", "Id,English", "number T"),
         ("de", "de,en,draft", "number T other"),
         ("de", "German,English,English", "S T other"),
@@ -161,6 +168,11 @@ def test_a_row_that_may_be_a_header_or_an_entry_never_swaps_a_word_list(tmp_path
 def test_a_translated_title_is_a_pair(tmp_path):
     rows = [("DAS LEBEN AM FLUSS", "LIFE BY THE RIVER"), *SENTENCES]
     assert read(tmp_path, saved(rows)) == rows
+
+
+def test_a_word_list_with_a_header_may_be_read_either_way(tmp_path):
+    rows = [("English", "German", "Wortart"), *((*pair, pair[1].upper()) for pair in WORDS)]
+    assert read(tmp_path, saved(rows)) == [pair[::-1] for pair in WORDS]
 
 
 def test_tone_numbers_are_spelling(tmp_path):

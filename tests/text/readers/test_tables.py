@@ -34,6 +34,7 @@ def test_titles_empty_rows_and_a_repeated_header_are_skipped(tmp_path):
     rows = [*top, *PAIRS[:2], ("", ""), ("de", "en"), *PAIRS[2:], ()]
     assert read(tmp_path, "sep=;\n" + saved(rows, delimiter=";")) == PAIRS
     assert read(tmp_path, saved([("My corpus",), *PAIRS])) == PAIRS
+    assert read(tmp_path, saved([("My corpus", ""), *PAIRS, ("The end",)])) == PAIRS
 
 
 @pytest.mark.parametrize("separator", ",\t")
@@ -97,6 +98,7 @@ def test_a_workbook_without_a_header(tmp_path):
         ("a.txt", "Eins\nZwei\n", None, "no row with two cells"),
         ("a.csv", "One.\nIt is wet; it rains.\nThree.\n", None, "one cell in most rows"),
         ("a.csv", "de,en\nGröße,Size\n".encode("cp1252"), None, "a.csv, line 2, is not UTF-8"),
+        ("a.csv", "de,en" + ",x" * 1000, None, "limit of 1,000 columns"),
         ("a.xls", "", None, "Save it as CSV, TSV or XLSX"),
         ("a.xlsx", workbook(a=PAIRS)[:500], None, "not a whole XLSX workbook"),
         ("a.xlsx", workbook(a=PAIRS, b=PAIRS), None, "2 sheets of pairs, and none has a header"),
