@@ -1,10 +1,8 @@
 """Files of captions, in JSON or in rows, and finding an image by the names that they give it."""
 
 import ast
-import gzip
 import json
 import re
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -17,12 +15,13 @@ from typing import Any
 from fairseq_s2sdm.captioning.images import ARRAY_SUFFIXES, PHOTO_SUFFIXES
 from fairseq_s2sdm.captioning.words import words_of_file
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.files import MAX_FILE_BYTES, check_size, file_lines
+from fairseq_s2sdm.files import file_lines
 from fairseq_s2sdm.text.hypotheses import ending
 from fairseq_s2sdm.text.readers.tables import (
     WORKBOOKS,
     Row,
     delimited_rows,
+    file_chunks,
     filled,
     workbook_sheets,
 )
@@ -162,18 +161,17 @@ def read_json_captions(path: Path) -> list[CaptionedImage]:
 
 
 def _load_json(path: Path) -> Any:
-    """Not line by line, since COCO's files are one line each."""
-    check_size(path.stat().st_size, str(path))
+    if ending(path) != ".jsonl":  # not line by line, since COCO's files are one line each
+        return _decoded(b"".join(file_chunks(path)), str(path))
+    lines = enumerate(file_lines(path), 1)
+    return [_decoded(line, f"{path}, line {number},") for number, line in lines if line.strip()]
+
+
+def _decoded(text: str | bytes, place: str) -> Any:
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            check_size(len(content := stream.read(MAX_FILE_BYTES + 1)), str(path))
-        if ending(path) == ".jsonl":
-            return [json.loads(line) for line in content.splitlines() if line.strip()]
-        return json.loads(content)
-    except UserError:
-        raise
-    except (ValueError, RecursionError, gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise UserError(f"{path} is not valid JSON in UTF-8: {error}") from None
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{place} is not valid JSON in UTF-8: {error}") from None
 
 
 def _coco(listed: list[Any], annotations: list[Any]) -> list[CaptionedImage]:

@@ -28,7 +28,8 @@ from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_lines
 from fairseq_s2sdm.metrics.cider import CiderD, WordIds
 from fairseq_s2sdm.metrics.translation import References
-from fairseq_s2sdm.text.hypotheses import WORKBOOKS, ending, generated, one_column
+from fairseq_s2sdm.text.hypotheses import ending, generated, one_column
+from fairseq_s2sdm.text.readers.tables import WORKBOOKS
 
 logger = logging.getLogger(__name__)
 

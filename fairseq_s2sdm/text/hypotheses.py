@@ -9,14 +9,14 @@ import regex
 
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_lines
+from fairseq_s2sdm.text.readers.tables import WORKBOOKS
 from fairseq_s2sdm.text.text import ZERO_WIDTH_SPACE, normalize
 
 logger = logging.getLogger(__name__)
 
 GENERATED = re.compile(r"D-(\d+)\t[^\t]*\t?(.*)")
-NOT_LINES = (".csv", ".json", ".jsonl", ".ods", ".sgm", ".tmx", ".xlf", ".xliff", ".xml")
+NOT_LINES = (".csv", ".json", ".jsonl", ".ods", ".sgm", ".tmx", ".xlf", ".xliff", ".xls", ".xml")
 UNSPACED = regex.compile(r"[\p{Han}\p{Hira}\p{Kana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibt}]")
-WORKBOOKS = (".xls", ".xlsm", ".xlsx")
 
 
 def read_translations(

@@ -67,6 +67,7 @@ def test_a_workbook_may_have_a_column_for_each_caption(tmp_path):
     [
         ("three.csv", "a.jpg,0,A dog\nb.jpg,0,A cat\n", "needs a header"),
         ("cut.json", '{"images": [', "not valid JSON"),
+        ("cut.jsonl", '{"image": "a.jpg", "text": "A dog"}\n\n{"ima', "line 3, is not valid JSON"),
         ("boxes.json", '{"annotations": [{"image_id": 1}]}', "an entry has no 'caption'"),
         ("boxes.jsonl", '{"file_name": "a.jpg", "area": 3}', "has numbers, such as 3, where"),
         ("labels.csv", "a.jpg,0\nb.jpg,1\n", "has numbers, such as 0, where"),

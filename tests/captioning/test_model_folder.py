@@ -1,16 +1,16 @@
-"""A model that was trained through a backbone's folder, and is then shared."""
+"""A captioner as it is shared: what it gives away, and what it may do to whoever opens it."""
 
 import json
+import os
 import shutil
 
 import pytest
+import torch
 
 from fairseq_s2sdm import Captioner, UserError
 from fairseq_s2sdm.inference.checkpoint_file import copy_weights
 from tests import toy
 from tests.captioning import scenes
-
-pytestmark = pytest.mark.slow
 
 
 def prepared(folder, backbone):
@@ -21,6 +21,7 @@ def prepared(folder, backbone):
     return data
 
 
+@pytest.mark.slow
 def test_it_carries_its_backbone_and_no_path_to_it(tmp_path, backbone):
     scenes.write_photos(tmp_path / "photos", scenes.write_karpathy(tmp_path / "all.json", 18, 2))
     photos = sorted((tmp_path / "photos/val2014").iterdir())[:9]
@@ -37,6 +38,7 @@ def test_it_carries_its_backbone_and_no_path_to_it(tmp_path, backbone):
     moved = private.rename(tmp_path / "moved")
     for file in (file for file in model.rglob("*") if file.is_file()):
         assert b"private-network" not in file.read_bytes(), file.name
+        assert tmp_path.name.encode() not in file.read_bytes(), file.name
     assert Captioner(model, data).caption(photos) == expected
     with pytest.raises(UserError, match="trained on --backbone"):
         Captioner(model, prepared(tmp_path, moved))
@@ -45,3 +47,14 @@ def test_it_carries_its_backbone_and_no_path_to_it(tmp_path, backbone):
     with pytest.raises(UserError, match="name its folder with --backbone"):
         Captioner(model).caption(photos)
     assert Captioner(model, backbone=str(moved)).caption(photos) == expected
+
+
+def test_it_runs_no_code(tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "marker"),)
+
+    torch.save({"model": {}, "cfg": {}, "task_state": MakesAFolder()}, tmp_path / "model.pt")
+    with pytest.raises(UserError, match="could run code"):
+        Captioner(tmp_path / "model.pt")
+    assert not (tmp_path / "marker").exists()
