@@ -17,9 +17,9 @@ from fairseq import options, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
-from fairseq_s2sdm.captioning.folder import CaptionFolder
+from fairseq_s2sdm.experiments.datasets import open_dataset
+from fairseq_s2sdm.experiments.fine_tuning import open_start
 from fairseq_s2sdm.experiments.flags import as_words, flags_in
-from fairseq_s2sdm.experiments.planning.architecture import fine_tuning_flags
 
 FLAGS = (
     "--task s2sdm_captioning --criterion self_critical --optimizer adam --max-tokens 800"
@@ -36,7 +36,7 @@ def main() -> None:
     logging.disable(logging.INFO)
     torch.set_num_threads(1)
 
-    flags = fine_tuning_flags(args.checkpoint, CaptionFolder(args.data)) | flags_in(FLAGS)
+    flags = open_start(args.checkpoint, open_dataset(args.data), {}).flags | flags_in(FLAGS)
     parsed = options.parse_args_and_arch(
         options.get_training_parser(), [str(args.data), *as_words(flags)]
     )

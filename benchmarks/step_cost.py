@@ -20,7 +20,7 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
 from fairseq_s2sdm.experiments.flags import as_words
-from fairseq_s2sdm.experiments.planning.methods import METHODS
+from fairseq_s2sdm.experiments.methods import METHODS
 from fairseq_s2sdm.text.recipe import MODEL
 
 MODELS = {"small": MODEL, "iwslt": "--arch transformer_iwslt_de_en"}

@@ -6,7 +6,6 @@ should not, so the list lives outside that package.
 
 import argparse
 import sys
-from collections.abc import Sequence
 
 COMMANDS = {
     "prepare": "turn raw parallel text, or captions, into a data folder for fairseq",
@@ -22,8 +21,7 @@ COMMANDS = {
 }
 
 
-def chosen_command(words: Sequence[str]) -> str:
-    """The command that `words` start with. Otherwise this prints the help, and exits."""
+def main() -> None:
     overview = argparse.ArgumentParser(
         prog="s2sdm",
         description="Distribution matching for fairseq.",
@@ -32,11 +30,8 @@ def chosen_command(words: Sequence[str]) -> str:
     subcommands = overview.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         subcommands.add_parser(name, help=summary)
-    return overview.parse_args(words[:1] or ["--help"]).command
+    overview.parse_args(sys.argv[1:2] or ["--help"])  # it exits unless a command is named
 
-
-def main() -> None:
-    chosen_command(sys.argv[1:])
     from fairseq_s2sdm.cli.main import main as run_command
 
-    run_command()
+    run_command(sys.argv[1:])

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from fairseq_s2sdm_compat import checkpoints, importing, resuming
+from fairseq_s2sdm_compat import checkpoints, importing, resuming, saving
 
 PLUGIN = "fairseq_s2sdm"
 
@@ -34,6 +34,8 @@ def with_repairs(execute: Callable[[ModuleType], None]) -> Callable[[ModuleType]
         checkpoints.allow_checkpoint_contents()
         checkpoints.supply_missing_criterion_state()
         checkpoints.copy_checkpoints_whole()
+        saving.keep_interval_checkpoints_at_epoch_ends()
+        saving.find_best_checkpoints_by_chrf()
         resuming.broadcast_any_object()
         resuming.start_moving_average_from_model()
         turn_off_encoder_fast_path()

@@ -8,26 +8,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fairseq_s2sdm.cli.options import (
-    add_text_arguments,
+    add_training_arguments,
     log_to_standard_error,
     positive_integer,
     text_options,
 )
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.experiments.any_data import open_data
-from fairseq_s2sdm.experiments.comparison import REPORT_FILE, collect, do_runs, list_runs
+from fairseq_s2sdm.experiments.compare import REPORT_FILE, collect, do_runs, list_runs
+from fairseq_s2sdm.experiments.datasets import open_dataset
 from fairseq_s2sdm.experiments.flags import parse_flags
-from fairseq_s2sdm.experiments.planning.method_file import read_method_file
-from fairseq_s2sdm.experiments.planning.methods import METHODS, select_methods
-from fairseq_s2sdm.experiments.planning.plan import plan_comparison
-from fairseq_s2sdm.experiments.runs import Run
-from fairseq_s2sdm.experiments.scoring.results_file import check_replaceable
-from fairseq_s2sdm.experiments.scoring.table import printed_summary
+from fairseq_s2sdm.experiments.methods import METHODS, read_method_file, select_methods
+from fairseq_s2sdm.experiments.plan import plan_comparison
+from fairseq_s2sdm.experiments.results import printed_summary, stored_results
+from fairseq_s2sdm.experiments.run import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA", help="a folder of s2sdm prepare or fairseq-preprocess")
     add("--out", required=True, type=Path, metavar="DIR", help="for the runs and the report")
     add(
         "--methods",
@@ -37,27 +34,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--config", type=Path, metavar="FILE", help="YAML that adds variants and grids of settings")
     add("--seeds", type=positive_integer, default=3, metavar="K", help="default: %(default)s")
-    add("--from", dest="start", type=Path, metavar="CHECKPOINT", help="fine-tune this model")
     add(
         "--jobs",
         type=positive_integer,
         metavar="N",
-        help="runs at once (default: one a GPU, or one for every four cores)",
+        help="runs at once (default: one a GPU, or one a core)",
     )
     step = parser.add_argument_group("job arrays").add_mutually_exclusive_group()
     step.add_argument("--list", action="store_true", help="print the runs and their state")
     step.add_argument("--run", type=positive_integer, metavar="INDEX", help="do one, from 1")
     step.add_argument("--collect", action="store_true", help="report on the finished runs")
-    add_text_arguments(parser)
-    parser.set_defaults(fairseq_flags=[])
+    add_training_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     log_to_standard_error()
-    check_replaceable(args.out)
+    stored_results(args.out)  # refuses a file that is not ours to replace
     defined = read_method_file(args.config) if args.config else []
     plan = plan_comparison(
-        open_data(args.data, text_options(args)),
+        open_dataset(args.data, text_options(args), args.metric),
         args.out,
         select_methods(args.methods.split(","), defined),
         seeds=args.seeds,
@@ -74,8 +69,6 @@ def run(args: argparse.Namespace) -> None:
     else:
         if not args.collect:
             do_runs(plan, plan.runs, args.jobs)
-        elif all(run.status == "waiting" for run in plan.runs):
-            raise UserError(f"{args.out} has no run with these data, methods and flags")
         print(printed_summary(collect(plan)))
         print(f"\nReport: {args.out / REPORT_FILE}", flush=True)
         _raise_failures(plan.runs)

@@ -6,22 +6,20 @@ import os
 import sys
 from collections.abc import Sequence
 
-from fairseq_s2sdm_compat.launcher import chosen_command
-
 from fairseq_s2sdm.errors import UserError
 
 INTERRUPTED = 130
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    words = list(sys.argv[1:] if argv is None else argv)
-    name = chosen_command(words)
+def main(words: Sequence[str]) -> None:
+    """`words` start with the name of a subcommand."""
+    name, *own = words
     command = importlib.import_module(f"fairseq_s2sdm.cli.{name}")
     parser = argparse.ArgumentParser(
         prog=f"s2sdm {name}", description=command.__doc__, allow_abbrev=False
     )
     command.add_arguments(parser)
-    own, passed_on = words[1:], []
+    passed_on: list[str] = []
     # A command that sets a default for `fairseq_flags` receives there whatever follows `--`.
     if parser.get_default("fairseq_flags") is not None and "--" in own:
         own, passed_on = own[: own.index("--")], own[own.index("--") + 1 :]

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from fairseq_s2sdm.metrics.translation import DEFAULT_METRIC, NAMES
 from fairseq_s2sdm.text.folder import SPLITS
 from fairseq_s2sdm.text.options import BPE_NAMES, TOKENIZER_NAMES, TextOptions
 
@@ -37,6 +38,22 @@ def add_text_arguments(parser: argparse.ArgumentParser, *, references: bool = Tr
             help="the raw target text of the test split, or as valid=FILE of validation; repeat "
             "it for several references",
         )
+
+
+def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    """Those of `train` and `compare`, which also take fairseq's flags after `--`."""
+    add = parser.add_argument
+    add("data", type=Path, metavar="DATA", help="a folder of s2sdm prepare or fairseq-preprocess")
+    add("--from", dest="start", type=Path, metavar="CHECKPOINT", help="fine-tune this model")
+    add(
+        "--metric",
+        type=str.lower,
+        choices=NAMES,
+        help="what judges translations; exact is the share of lines that are wholly right "
+        f"(default: {DEFAULT_METRIC})",
+    )
+    add_text_arguments(parser)
+    parser.set_defaults(fairseq_flags=[])
 
 
 def text_options(args: argparse.Namespace) -> TextOptions:

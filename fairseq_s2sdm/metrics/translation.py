@@ -7,6 +7,7 @@ metrics["chrf++"].corpus_score(hypotheses, references)
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from statistics import fmean
 from typing import Protocol
 
 import numpy as np
@@ -124,11 +125,9 @@ def paired_bootstrap(
     sacreBLEU's `PairedTest` takes one output a side, ignores the direction, and gives identical
     outputs p = 0.001. So we take the signed difference of the means, on its resamples.
     """
-    sides = (system, baseline)
-    observed = float(np.subtract(*(np.mean([score(one) for one in side]) for side in sides)))
-    resampled = np.subtract(
-        *(np.mean([resampled_scores(score, one) for one in side], axis=0) for side in sides)
-    )
+    observed = fmean(map(score, system)) - fmean(map(score, baseline))
+    ours, theirs = ([resampled_scores(score, one) for one in side] for side in (system, baseline))
+    resampled = np.mean(ours, axis=0) - np.mean(theirs, axis=0)
     as_extreme = int(np.sum(np.abs(resampled - observed) >= abs(observed)))
     low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
     p = 1.0 if abs(observed) < TIE else (as_extreme + 1) / (RESAMPLES + 1)

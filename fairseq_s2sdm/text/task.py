@@ -3,22 +3,24 @@
 import json
 import logging
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from fairseq import utils
 from fairseq.data import Dictionary
+from fairseq.logging import metrics
 from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
-from sacrebleu.metrics.bleu import BLEUScore
 from torch import Tensor
 
 from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.engine.dictionaries import keep_dictionaries
 from fairseq_s2sdm.engine.distributed import private_randomness
+from fairseq_s2sdm.metrics.translation import Metric, References, metrics_for, translation_metrics
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.options import TextOptions
-from fairseq_s2sdm.text.scoring import bleu_metric, corpus_score
 from fairseq_s2sdm.text.settings import FolderSettings
 
 logger = logging.getLogger(__name__)
@@ -35,7 +37,10 @@ class PreparedTranslationConfig(TranslationConfig):
 
 @register_task("s2sdm_translation", dataclass=PreparedTranslationConfig)
 class PreparedTranslationTask(TranslationTask):
-    """On a folder that `prepare` did not make, it scores as the stock task does."""
+    """Validation logs `chrf++`, `bleu`, `chrf` and `exact`, each for the whole split.
+
+    A folder that `prepare` did not make needs `--eval-bleu`, and has the stock task's text.
+    """
 
     def __init__(self, cfg: TranslationConfig, src_dict: Dictionary, tgt_dict: Dictionary) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
@@ -44,10 +49,12 @@ class PreparedTranslationTask(TranslationTask):
         self.references: dict[str, list[list[str]]] = {}
         self.split: str | None = None
         self.shows_paraphrases = False
+        self.metrics = translation_metrics("en", tokenised=cfg.eval_tokenized_bleu)
         path = Path(utils.split_paths(cfg.data)[0])
         if FolderSettings.load(path) is not None:
             direction = TextOptions(source_lang=cfg.source_lang, target_lang=cfg.target_lang)
             self.folder = DataFolder.open(path, direction)
+            self.metrics = metrics_for(self.folder)
             cfg.eval_bleu = True
             if cfg.eval_bleu_args == "{}":
                 cfg.eval_bleu_args = json.dumps(QUICK_SEARCH)
@@ -64,7 +71,18 @@ class PreparedTranslationTask(TranslationTask):
         if self.shows_paraphrases and hasattr(criterion, "paraphrase"):
             self.log_paraphrases(Batch.from_sample(sample, self), criterion)
         self.shows_paraphrases = False
-        return super().valid_step(sample, model, criterion)
+        # Past the stock task, which would decode for its BLEU alone.
+        loss, sample_size, log = super(TranslationTask, self).valid_step(sample, model, criterion)
+        if self.cfg.eval_bleu:
+            hypotheses, references = self.translate(sample, model)
+            if self.cfg.eval_bleu_print_samples:
+                logger.info(f"example hypothesis: {hypotheses[0]}")
+                logger.info(f"example reference: {references[0][0]}")
+            # An entry for each count, because ranks can only add up single numbers.
+            for key, metric in self.metrics.items():
+                counts = metric.statistics(hypotheses, references).sum(axis=0).tolist()
+                log |= {f"_{key}_{index}": count for index, count in enumerate(counts)}
+        return loss, sample_size, log
 
     def log_paraphrases(self, batch: Batch, criterion: Any) -> None:
         with private_randomness(batch.target.device, "shown paraphrases"):
@@ -84,15 +102,33 @@ class PreparedTranslationTask(TranslationTask):
             return subwords
         return getattr(self.folder, f"{side}_pipeline").decode(subwords)
 
-    def _inference_with_bleu(self, generator: Any, sample: dict[str, Any], model: Any) -> BLEUScore:
+    def translate(self, sample: dict[str, Any], model: Any) -> tuple[list[str], References]:
+        """A validation batch's translations, and their references."""
+        found = self.inference_step(self.sequence_generator, [model], sample, prefix_tokens=None)
+        best = [beam[0]["tokens"] for beam in found]
         if self.folder is None or self.split not in self.folder.splits:
-            return super()._inference_with_bleu(generator, sample, model)
+            # As in the stock task, an unknown token matches no other.
+            references = [[self.stock_text(row, "UNKNOWNTOKENINREF")] for row in sample["target"]]
+            return [self.stock_text(row, "UNKNOWNTOKENINHYP") for row in best], references
         if self.split not in self.references:
             self.references[self.split] = self.folder.all_references(self.split)
         references = [self.references[self.split][index] for index in sample["id"].tolist()]
-        found = self.inference_step(generator, [model], sample, prefix_tokens=None)
-        hypotheses = [self.text("target", beam[0]["tokens"]) for beam in found]
-        if self.cfg.eval_bleu_print_samples:
-            logger.info(f"example hypothesis: {hypotheses[0]}")
-            logger.info(f"example reference: {references[0][0]}")
-        return corpus_score(bleu_metric(self.folder), hypotheses, references)
+        return [self.text("target", row) for row in best], references
+
+    def stock_text(self, tokens: Tensor, unknown: str) -> str:
+        ids = utils.strip_pad(tokens, self.tgt_dict.pad()).int().cpu()
+        text = self.tgt_dict.string(ids, self.cfg.eval_bleu_remove_bpe, unk_string=unknown)
+        return self.tokenizer.decode(text) if self.tokenizer else text
+
+    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
+        super().reduce_metrics(logging_outputs, criterion)
+        logs = [log for log in logging_outputs if "_exact_0" in log]
+        for key, metric in self.metrics.items() if logs else ():
+            names = [name for name in logs[0] if name.rpartition("_")[0] == f"_{key}"]
+            for name in names:
+                metrics.log_scalar_sum(name, int(sum(log[name] for log in logs)))
+            metrics.log_derived(key, partial(_score_of_sums, metric, names))
+
+
+def _score_of_sums(metric: Metric, names: list[str], meters: Any) -> float:
+    return round(metric.score(np.array([[meters[name].sum for name in names]])), 2)

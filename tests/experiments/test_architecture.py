@@ -5,8 +5,9 @@ import torch
 from fairseq import options
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
+from fairseq_s2sdm.experiments.datasets import open_dataset
+from fairseq_s2sdm.experiments.fine_tuning import open_start
 from fairseq_s2sdm.experiments.flags import as_words
-from fairseq_s2sdm.experiments.planning.architecture import fine_tuning_flags
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.text.folder import DataFolder
 from tests import toy
@@ -29,7 +30,7 @@ def test_the_flags_give_a_model_with_the_same_outputs(tmp_path, arch, unusual):
     toy.train(data.path, f"{toy.MLE} {unusual} --max-update 1", tmp_path, arch)
     checkpoint = Checkpoint.open(tmp_path / "checkpoint_last.pt", data)
 
-    words = ["DATA", *as_words(fine_tuning_flags(checkpoint.path, data))]
+    words = ["DATA", *as_words(open_start(checkpoint.path, open_dataset(data.path), {}).flags)]
     parsed = options.parse_args_and_arch(options.get_training_parser(), words)
     rebuilt = checkpoint.task().build_model(convert_namespace_to_omegaconf(parsed).model)
     rebuilt.load_state_dict(checkpoint.state["model"].copy())

@@ -6,31 +6,34 @@ import statistics
 import pytest
 import sacrebleu
 
-from fairseq_s2sdm.experiments.comparison import collect
-from fairseq_s2sdm.experiments.planning.methods import METHODS, Method
-from fairseq_s2sdm.experiments.planning.plan import plan_comparison
-from fairseq_s2sdm.experiments.running.history import History
-from fairseq_s2sdm.experiments.scoring.cautions import chosen_before_matching
-from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.experiments.compare import collect
+from fairseq_s2sdm.experiments.datasets import open_dataset
+from fairseq_s2sdm.experiments.decoding import BEST, Choice
+from fairseq_s2sdm.experiments.methods import METHODS, Method
+from fairseq_s2sdm.experiments.plan import plan_comparison
+
+pytestmark = pytest.mark.slow
 
 
-def finish(run, right_lines, warm_up=0):
-    """`right_lines` says how many translations of each split equal their reference."""
+def finish(run, right_lines, valid=50, warm_up=0, warnings=()):
+    """`right_lines` of the test translations equal their reference. Returns their chrF++."""
     run.folder.mkdir(parents=True)
-    summary = {"updates": 20, "chosen_update": 10, "train_seconds": 1}
+    summary = {"updates": 20, "train_seconds": 1, "cpu_seconds": 2, "warnings": warnings}
     run.summary_file.write_text(json.dumps(summary))
+    Choice(BEST, [10], 1.0, {run.dataset.measure.key: valid}, {}, 1).save(run.folder)
     train = [{"updates": n, "seconds": n} | ({"ess": 1} if n > warm_up else {}) for n in (10, 20)]
     run.history_file.write_text(json.dumps({"train": train, "valid": []}))
-    for split in run.splits:
-        references, right = run.data.references(split), right_lines[split]
-        lines = references[:right] + ["wrong"] * (len(references) - right)
-        run.translations_file(split).write_text("\n".join(lines) + "\n")
-    return sacrebleu.corpus_bleu(lines, [references]).score
+    references = run.dataset.folder.references("test")
+    lines = references[:right_lines] + ["wrong"] * (len(references) - right_lines)
+    run.translations_file.write_text("\n".join(lines) + "\n")
+    return sacrebleu.corpus_chrf(lines, [references], word_order=2).score
 
 
-def plan_of(prepared, out, method, seeds):
+def plan_of(prepared, out, method, seeds, metric=None):
     methods = [METHODS["mle"], method]
-    return plan_comparison(DataFolder.open(prepared), out, methods, seeds=seeds, given={})
+    return plan_comparison(
+        open_dataset(prepared, metric=metric), out, methods, seeds=seeds, given={}
+    )
 
 
 def test_validation_chooses_the_settings_even_where_test_disagrees(prepared, tmp_path):
@@ -40,13 +43,13 @@ def test_validation_chooses_the_settings_even_where_test_disagrees(prepared, tmp
     chosen = []
     for run in plan.runs:
         valid, test = right[lr := run.settings.get("--lr")]
-        score = finish(run, {"valid": valid, "test": test + run.seed})
+        score = finish(run, test + run.seed, valid)
         chosen += [score] * (lr == "0.2")
 
     results = collect(plan)
     tuned = results["methods"][1]
     assert tuned["settings"] == {"--lr": "0.2"}
-    assert tuned["test"]["bleu"] == pytest.approx(
+    assert tuned["test"]["chrf++"] == pytest.approx(
         {"mean": statistics.mean(chosen), "sd": statistics.stdev(chosen)}
     )
     assert results["verdict"] == "tuned is behind mle."
@@ -57,39 +60,24 @@ def test_validation_chooses_the_settings_even_where_test_disagrees(prepared, tmp
 def test_a_checkpoint_from_the_warm_up_is_pointed_out(prepared, tmp_path, warm_up, cautioned):
     plan = plan_of(prepared, tmp_path, METHODS["dm"], seeds=1)
     for run in plan.runs:
-        finish(run, {"test": 50}, warm_up)
+        finish(run, 50, warm_up=warm_up)
     assert ("before matching began" in " ".join(collect(plan)["cautions"])) == cautioned
-
-
-@pytest.mark.parametrize(("warm_up", "cautioned"), [(9, False), (10, True)])
-def test_a_warm_up_that_ends_between_two_records_is_seen(tmp_path, warm_up, cautioned):
-    history = History(tmp_path / "history.json", resumed_at=0)
-    events = {
-        0: f"| the augmenters warm up for {warm_up} updates",
-        8: '| INFO | train_inner | {"num_updates": "8"}',
-        10: '| INFO | valid | {"valid_num_updates": "10"}',
-        warm_up + 0.5: f"| matching begins after {warm_up} updates",
-        16: '| INFO | train_inner | {"num_updates": "16", "ess": "1.2"}',
-    }
-    for time in sorted(events):
-        history.observe(events[time])
-    assert chosen_before_matching(METHODS["dm"].flags, history.records, 10) == cautioned
 
 
 @pytest.mark.parametrize(("last", "cautioned"), [(19, False), (4, True)])
 def test_a_run_that_broke_down_is_pointed_out(prepared, tmp_path, last, cautioned):
     plan = plan_of(prepared, tmp_path, METHODS["simcut"], seeds=1)
     for run in plan.runs:
-        finish(run, {"test": 50})
-    valid = [{"updates": n, "seconds": n, "bleu": bleu} for n, bleu in ((10, 20), (20, last))]
+        finish(run, 50)
+    valid = [{"updates": n, "seconds": n, "chrf++": score} for n, score in ((10, 20), (20, last))]
     plan.runs[1].history_file.write_text(json.dumps({"train": [], "valid": valid}))
-    assert ("simcut, validation BLEU ended" in " ".join(collect(plan)["cautions"])) == cautioned
+    assert ("simcut, validation chrF++ ended" in " ".join(collect(plan)["cautions"])) == cautioned
 
 
 def test_without_the_baseline_there_are_scores_and_no_verdict(prepared, tmp_path):
     plan = plan_of(prepared, tmp_path, METHODS["dm"], seeds=1)
-    score = finish(plan.runs[1], {"test": 50})
+    score = finish(plan.runs[1], 50)
     results = collect(plan)
     assert results["verdict"].startswith("No verdict")
-    assert [run["test"]["bleu"] for run in results["runs"]] == [pytest.approx(score)]
+    assert [run["test"]["chrf++"] for run in results["runs"]] == [pytest.approx(score)]
     assert [run["method"] for run in results["unfinished"]] == ["mle"]

@@ -37,24 +37,27 @@ def test_scores_are_sacrebleus_on_the_raw_references(compared, plain, runs, seen
         translations = lines_of(compared / "out" / run["translations"])
         bleu = sacrebleu.corpus_bleu(translations, references).score
         chrf = sacrebleu.corpus_chrf(translations, references).score
-        assert run["test"] == pytest.approx({"bleu": bleu, "chrf": chrf})
+        with_words = sacrebleu.corpus_chrf(translations, references, word_order=2).score
+        assert run["test"] == pytest.approx({"bleu": bleu, "chrf": chrf, "chrf++": with_words})
         assert f"{bleu:.2f}" in seen["stdout"]
         assert bleu > 45  # out of reach for lines out of order
 
 
 def test_a_runs_checkpoint_translates_raw_text_as_the_comparison_did(compared, plain, runs):
-    translator = Translator(compared / "out" / runs[1]["checkpoint"])
+    checkpoint = compared / "out" / runs[1]["checkpoint"]
+    translator = Translator(checkpoint, lenpen=runs[1]["length_penalty"])
     expected = lines_of(compared / "out" / runs[1]["translations"])
     assert translator.translate(lines_of(plain / "test.de")) == expected
 
 
-def test_validation_bleu_is_on_raw_text_without_unknown_tokens(compared, plain, runs, seen):
+def test_validation_is_on_raw_text_without_unknown_tokens(compared, plain, runs, seen):
     pairs = zip(lines_of(plain / "valid.de"), lines_of(plain / "valid.en"), strict=True)
     sources, references = zip(*(pair for pair in pairs if UNSEEN not in pair[1]), strict=True)
-    greedy = Translator(compared / "out" / runs[0]["checkpoint"], beam=1).translate(sources)
-    history = json.loads((compared / "out" / runs[0]["folder"] / "history.json").read_text())
-    best = max(record["bleu"] for record in history["valid"])
-    assert best == pytest.approx(sacrebleu.corpus_bleu(greedy, [references]).score, abs=0.01)
+    folder = compared / "out" / runs[0]["folder"]
+    greedy = Translator(folder / "checkpoints/checkpoint_best.pt", beam=1).translate(sources)
+    best = max(r["chrf++"] for r in json.loads((folder / "history.json").read_text())["valid"])
+    expected = sacrebleu.corpus_chrf(greedy, [references], word_order=2).score
+    assert best == pytest.approx(expected, abs=0.01)
     assert "1 of 100 validation references hold unknown tokens" in seen["stderr"]
 
 
@@ -78,7 +81,7 @@ def test_it_resumes_past_a_truncated_checkpoint(compared, runs, seen):
     assert (folder / "train.log").read_text().count("loading pretrained model") == 1
     history = json.loads((folder / "history.json").read_text())
     assert [record["updates"] for record in history["valid"]] == [10, 20, 30, 40]
-    assert [record["updates"] for record in history["valid"] if "warm_up" in record] == [10]
+    assert next(record["updates"] for record in history["train"] if "ess" in record) == 11
     assert [record["updates"] for record in history["train"]] == list(range(1, UPDATES + 1))
 
 
@@ -110,5 +113,5 @@ def test_from_refuses_dictionaries_of_the_same_size_in_another_order(compared, p
     other = shutil.copytree(plain, tmp_path / "other")
     dictionary = other / "bin" / "dict.de.txt"
     dictionary.write_text("\n".join(reversed(lines_of(dictionary))) + "\n", encoding="utf-8")
-    with pytest.raises(SystemExit, match="trained with other dictionaries"):
+    with pytest.raises(SystemExit, match="trained with another source dictionary"):
         main(arguments(other, compared, "--list", out=tmp_path / "out"))

@@ -1,7 +1,7 @@
 import pytest
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.experiments.planning.method_file import read_method_file
+from fairseq_s2sdm.experiments.methods import read_method_file
 
 CLEAN = """\
 version: 1

@@ -6,17 +6,16 @@ import pytest
 import torch
 
 from fairseq_s2sdm.cli.main import main
+from fairseq_s2sdm.experiments.datasets import open_dataset
 from fairseq_s2sdm.experiments.flags import flags_in
-from fairseq_s2sdm.experiments.planning.method_file import read_method_file
-from fairseq_s2sdm.experiments.planning.methods import METHODS, select_methods
-from fairseq_s2sdm.experiments.planning.plan import plan_comparison
-from fairseq_s2sdm.experiments.running.devices import job_environments
-from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.experiments.methods import METHODS, read_method_file, select_methods
+from fairseq_s2sdm.experiments.plan import plan_comparison
+from fairseq_s2sdm.experiments.scheduler import job_environments
 
 
 def plan(data, out, names="mle", flags="", defined=()):
     methods = select_methods(names.split(","), defined)
-    return plan_comparison(DataFolder.open(data), out, methods, seeds=1, given=flags_in(flags))
+    return plan_comparison(open_dataset(data), out, methods, seeds=1, given=flags_in(flags))
 
 
 def folder(*args, **kwargs):
@@ -36,7 +35,7 @@ def test_a_run_is_reused_only_with_the_same_data_and_settings(prepared, tmp_path
     copy = shutil.copytree(prepared, tmp_path / "copy")
     original = folder(prepared, tmp_path)
     assert folder(copy, tmp_path) == original
-    assert folder(copy, tmp_path, flags="--dropout 0.2") != original
+    assert folder(copy, tmp_path, flags="--dropout 0.123") != original
     for file in copy.glob("valid.de-en.*"):
         shutil.copyfile(copy / file.name.replace("valid", "test"), file)
     assert folder(copy, tmp_path) != original

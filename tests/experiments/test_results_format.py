@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from fairseq_s2sdm.cli.main import main
-from fairseq_s2sdm.experiments.scoring.results_file import read_results
-from fairseq_s2sdm.experiments.scoring.table import printed_summary
+from fairseq_s2sdm.experiments.results import printed_summary, read_results
 
 STORED = Path(__file__).parents[1] / "formats" / "results-v1.json"
 

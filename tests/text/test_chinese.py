@@ -3,7 +3,7 @@
 import pytest
 import sacrebleu
 
-from fairseq_s2sdm.experiments.data_view import write_view
+from fairseq_s2sdm.experiments.datasets.text import TextDataset
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.options import TextOptions
 from fairseq_s2sdm.text.scoring import bleu_metric, corpus_score
@@ -50,7 +50,7 @@ def test_several_references_given_by_flag_reach_validation(tmp_path):
     data = DataFolder.open(
         path, TextOptions(references={"valid": [tmp_path / "text.zh", tmp_path / "second"]})
     )
-    write_view(data, tmp_path / "view")
-    seen = DataFolder.open(tmp_path / "view").all_references("valid")
+    TextDataset(data, "bleu").prepare_training(tmp_path / "run")
+    seen = DataFolder.open(tmp_path / "run/data").all_references("valid")
     assert seen == [[PAIRS[0][1], SECOND[0]], [PAIRS[1][1]], [PAIRS[2][1], SECOND[2]]]
     assert data.fingerprint() != DataFolder.open(path).fingerprint()

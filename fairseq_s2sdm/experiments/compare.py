@@ -1,0 +1,73 @@
+"""The steps of `s2sdm compare`: list a plan's runs, do them, and collect their results."""
+
+import logging
+from collections.abc import Sequence
+
+from tabulate import tabulate
+
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.datasets.base import Json
+from fairseq_s2sdm.experiments.plan import Plan
+from fairseq_s2sdm.experiments.report import render_report
+from fairseq_s2sdm.experiments.results import (
+    FORMAT_VERSION,
+    RESULTS_FILE,
+    build_results,
+    stored_results,
+)
+from fairseq_s2sdm.experiments.run import Run
+from fairseq_s2sdm.experiments.scheduler import finish_runs, job_environments
+from fairseq_s2sdm.experiments.score import score_methods
+from fairseq_s2sdm.files import write_json, write_text
+
+logger = logging.getLogger(__name__)
+
+REPORT_FILE = "report.html"
+
+
+def list_runs(plan: Plan) -> str:
+    """A line a run, with no header, so that counting lines gives a job array's size."""
+    rows = [
+        (index, run.status, run.label, run.folder.name) for index, run in enumerate(plan.runs, 1)
+    ]
+    return tabulate(rows, tablefmt="plain")
+
+
+def do_runs(plan: Plan, runs: Sequence[Run], jobs: int | None) -> None:
+    left = [run for run in runs if run.status != "finished"]
+    if len(left) < len(runs):
+        logger.info(f"{len(runs) - len(left)} of {len(runs)} runs are already finished")
+    if not left:
+        return
+    environments = job_environments(len(left), jobs, cpu="--cpu" in left[0].flags)
+    device = "GPU" if environments[0]["CUDA_VISIBLE_DEVICES"] else "CPU"
+    logger.info(
+        f"{len(left)} to run, {left[0].planned_updates:,} updates each,"
+        f" {len(environments)} at a time on the {device}. Logs are under {plan.out / 'runs'}"
+    )
+    finish_runs(left, environments)
+
+
+def collect(plan: Plan) -> Json:
+    """Writes results.json and report.html from the runs that have finished.
+
+    The runs of an earlier release match no plan of this one, so its two files cannot be written
+    again. They are shown while the folder has nothing newer, and then kept under other names.
+    """
+    stored = stored_results(plan.out)
+    earlier = stored if stored and stored["format_version"] < FORMAT_VERSION else None
+    if all(run.status == "waiting" for run in plan.runs):
+        if not earlier:
+            raise UserError(f"{plan.out} has no run with these data, methods and flags")
+        logger.warning("These results are those that an earlier release stored, on its own flags.")
+        return earlier
+    methods = score_methods(plan)
+    results = build_results(plan, methods)
+    report = render_report(results, methods, plan.dataset)
+    if earlier:
+        for file in filter(lambda f: f.exists(), (plan.out / REPORT_FILE, plan.out / RESULTS_FILE)):
+            kept = file.rename(file.with_stem(f"{file.stem}-v{earlier['format_version']}"))
+            logger.info(f"An earlier release's {file.name} is now {kept}")
+    write_json(plan.out / RESULTS_FILE, results)
+    write_text(plan.out / REPORT_FILE, report)
+    return results

@@ -1,0 +1,210 @@
+"""Experiments on parallel text, from `s2sdm prepare` or from `fairseq-preprocess`."""
+
+import dataclasses
+import json
+import logging
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from fairseq.tasks.translation import TranslationConfig, TranslationTask
+
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.datasets.base import Dataset, Json, Measure, Outputs
+from fairseq_s2sdm.experiments.datasets.text_examples import contrasts, paraphrased_pairs
+from fairseq_s2sdm.experiments.flags import Flags, flags_in
+from fairseq_s2sdm.inference.checkpoints import Checkpoint, export_model, require_trained_on
+from fairseq_s2sdm.metrics.translation import References, metrics_for
+from fairseq_s2sdm.text import recipe
+from fairseq_s2sdm.text.binarized import binarize
+from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.raw_text import write_references
+from fairseq_s2sdm.text.settings import FolderSettings
+
+logger = logging.getLogger(__name__)
+
+TASK = "s2sdm_translation"
+ALWAYS_REPORTED = ("chrf++", "bleu", "chrf")
+USELESS = {"chrf++": 15, "chrf": 15, "bleu": 5, "exact": 5}
+GREEDY_SEARCH = '{"beam":1,"max_len_a":2,"max_len_b":10}'
+REFERENCE_LENGTH = 1  # its column in BLEU's statistics
+
+
+class TextDataset(Dataset):
+    folder: DataFolder
+    averaged_checkpoints = recipe.AVERAGED_CHECKPOINTS
+    length_penalties = recipe.LENGTH_PENALTIES
+
+    def __init__(self, folder: DataFolder, metric: str) -> None:
+        self.folder, self.metrics = folder, metrics_for(folder)
+        chosen = self.metrics[metric]
+        self.measure = Measure(
+            metric, "sentences", "translations", USELESS[metric], chosen.statistics, chosen.score
+        )
+        self.reported = {key: self.metrics[key] for key in (*ALWAYS_REPORTED, metric)}
+
+    def check(self, out: Path) -> None:
+        data = self.folder
+        for path in (data.path, out) if self._needs_view else (data.path,):
+            if ":" in str(path.resolve()):
+                raise UserError(f"fairseq splits a data path at colons: rename {path.resolve()}")
+        for split in ("train", "valid"):
+            if split not in data.splits:
+                raise UserError(f"{data.path} has no {split} split, and training needs one")
+        if not any(data.path.glob("train.*.idx")):
+            raise UserError(
+                f"{data.path} is not binarised: preprocess it without --dataset-impl raw"
+            )
+        if left_out := data.size("valid") - len(self.validation_references()):
+            logger.warning(
+                f"{left_out:,} of {data.size('valid'):,} validation references hold unknown tokens,"
+                " and are left out. To use them, give the raw text: --references valid=FILE"
+            )
+
+    def default_flags(self, given: Flags, start: Flags | None) -> Flags:
+        data, gpu = self.folder, torch.cuda.is_available() and "--cpu" not in given
+        # The user may ask for the stock task. It logs BLEU alone, and must be told of subwords.
+        metric = self.measure.key if given.get("--task", TASK) == TASK else "bleu"
+        flags: Flags = {
+            "--task": TASK,
+            "--source-lang": data.source_lang,
+            "--target-lang": data.target_lang,
+            "--best-checkpoint-metric": metric,
+            "--eval-bleu": None,
+            "--eval-bleu-args": GREEDY_SEARCH,
+        }
+        if subwords := data.target_pipeline.settings.subwords:
+            flags["--eval-bleu-remove-bpe"] = "subword_nmt" if subwords == "bpe" else subwords
+        flags |= flags_in(recipe.training_flags(data, gpu=gpu))
+        if start:
+            return flags | start
+        if "--arch" in given:
+            return flags | {"--lr": str(recipe.CAUTIOUS_LR)}
+        return flags | flags_in(recipe.model_flags(data, gpu=gpu))
+
+    def training_lengths(self) -> tuple[np.ndarray, np.ndarray]:
+        sides = self.folder.source_ids("train"), self.folder.target_ids("train")
+        source, target = (np.asarray(side.sizes, np.int64) for side in sides)  # type: ignore[attr-defined]
+        return source, target
+
+    def default_updates(self, updates_per_epoch: int) -> int:
+        return recipe.default_updates(self.folder, updates_per_epoch)
+
+    def warmup_updates(self, updates: int) -> int:
+        return recipe.warmup_updates(updates)
+
+    def starting_checkpoint(self, path: Path) -> tuple[Path, Json]:
+        require_trained_on(path, self.folder)
+        checkpoint = Checkpoint.open(path, self.folder)
+        checkpoint.model()  # where nothing records the dictionaries, their sizes still show
+        return checkpoint.path, checkpoint.state
+
+    def fine_tuning_rate(self, first_peak: float) -> float:
+        return first_peak
+
+    def fine_tuning_updates(self, from_scratch: int, first_training: int) -> int:
+        """Half as long again, unless the first training was on far more than this data."""
+        return min(from_scratch, first_training or from_scratch) // 2
+
+    def build_task(self, arch: str) -> TranslationTask:
+        data = self.folder
+        return TranslationTask(TranslationConfig(), data.source_dictionary, data.target_dictionary)
+
+    def decoding_flags(self) -> Flags:
+        return flags_in(
+            f"--beam {recipe.BEAM} --max-len-a 2 --max-len-b 10 --max-tokens 2000"
+            " --skip-invalid-size-inputs-valid-test"
+        )
+
+    def arguments(self) -> Json:
+        options = dataclasses.asdict(self.folder.options)
+        absolute = json.loads(json.dumps(options, default=lambda path: str(path.resolve())))
+        return {"options": absolute, "metric": self.measure.key}
+
+    @property
+    def _needs_view(self) -> bool:
+        data = self.folder
+        return "valid" in data.options.references or FolderSettings.load(data.path) is None
+
+    def training_path(self, run_folder: Path) -> Path:
+        return run_folder / "data" if self._needs_view else self.folder.path.resolve()
+
+    def prepare_training(self, run_folder: Path) -> None:
+        """Makes a plain folder look like one of `prepare`, by links.
+
+        Otherwise `fairseq-train` would score validation against binarised references, unknown
+        tokens and all, and on other text than the test scores use.
+        """
+        if not self._needs_view:
+            return
+        data, view = self.folder, self.training_path(run_folder)
+        shutil.rmtree(view, ignore_errors=True)  # its links break if the data folder moves
+        view.mkdir(parents=True)
+        data.save_text_processing(view)
+        for file in data.path.resolve().glob("train*"):
+            (view / file.name).symlink_to(file)
+
+        references = self.validation_references()
+        write_references(view, "valid", data.target_lang, list(references.values()))
+        for language, ids, dictionary in (
+            (data.source_lang, data.source_ids("valid"), data.source_dictionary),
+            (data.target_lang, data.target_ids("valid"), data.target_dictionary),
+        ):
+            prefix = view / f"valid.{data.source_lang}-{data.target_lang}.{language}"
+            binarize((dictionary.string(ids[row]) for row in references), dictionary, prefix)
+
+    def text(self, output: str) -> str:
+        return self.folder.target_pipeline.decode(output)
+
+    def validation_references(self) -> dict[int, list[str]]:
+        """Where there is no raw text, a reference with an unknown token is left out."""
+        data = self.folder
+        if "valid" in data.options.references or not self._needs_view:
+            return super().validation_references()
+        ids, dictionary = data.target_ids("valid"), data.target_dictionary
+        rows = [row for row in range(len(ids)) if dictionary.unk() not in ids[row]]
+        if not rows:
+            raise UserError(
+                f"every validation reference in {data.path} holds unknown tokens. "
+                "Give the raw text: --references valid=FILE"
+            )
+        return {row: [self.text(dictionary.string(ids[row]))] for row in rows}
+
+    def can_score_test(self) -> bool:
+        if not super().can_score_test():
+            return False
+        try:
+            self.folder.all_references("test")
+        except UserError as error:
+            if "test" in self.folder.options.references:
+                raise
+            logger.warning(f"The test set will not be scored: {error}")
+            return False
+        return True
+
+    def export(self, checkpoint: Path, length_penalty: float, out: Path) -> None:
+        export_model(checkpoint, self.folder, out, lenpen=length_penalty)
+
+    def scores(self, outputs: Sequence[str], references: References) -> dict[str, float]:
+        return {key: m.corpus_score(outputs, references) for key, m in self.reported.items()}
+
+    def signatures(self, references: References) -> dict[str, str]:
+        return {key: metric.signature(references) for key, metric in self.reported.items()}
+
+    def reference_lengths(self, references: References) -> np.ndarray:
+        """In BLEU's own tokens, so that Chinese has a length too."""
+        firsts = [own[0] for own in references]
+        return self.metrics["bleu"].statistics(firsts, references)[:, REFERENCE_LENGTH]
+
+    def description(self) -> Json:
+        data = self.folder
+        languages = {"source_lang": data.source_lang, "target_lang": data.target_lang}
+        return {"path": str(data.path.resolve()), **languages, "pairs": self.sizes()}
+
+    def examples(self, runs: Sequence[Outputs], baseline: str) -> Json:
+        return {
+            "paraphrased": paraphrased_pairs(runs, self.folder),
+            "contrasts": contrasts(runs, baseline, self.folder),
+        }

@@ -1,0 +1,167 @@
+"""The methods that a comparison knows by name, and the YAML file that adds variants and grids."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.flags import ALIASES, OFF, Flags, flags_in
+from fairseq_s2sdm.files import read_text
+
+BASELINE = "mle"
+
+VERSION = 1  # of the file of methods
+MAX_BYTES = 100_000
+MAX_GRID = 1_000
+NAME = re.compile(r"[a-z0-9][a-z0-9._+-]{0,39}")
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    description: str
+    flags: Flags
+    grid: list[Flags] = field(default_factory=lambda: [{}])  # validation chooses one of these
+
+
+def _method(name: str, description: str, flags: str) -> tuple[str, Method]:
+    return name, Method(name, description, flags_in(flags))
+
+
+METHODS = dict(
+    [
+        _method(
+            BASELINE,
+            "Maximum likelihood, the usual way to train. The baseline.",
+            "--criterion label_smoothed_cross_entropy",
+        ),
+        _method(
+            "dm",
+            "Distribution matching with this package's defaults.",
+            "--criterion distribution_matching",
+        ),
+        _method(
+            "dm-paper",
+            "Distribution matching as published: recurrent augmenters, alternating steps.",
+            "--criterion distribution_matching --dm-preset paper",
+        ),
+        _method(
+            "switchout",
+            "SwitchOut: random substitutions in the source and the target.",
+            "--criterion distribution_matching --dm-preset switchout",
+        ),
+        _method(
+            "raml",
+            "Reward-augmented maximum likelihood: targets with a few random substitutions.",
+            "--criterion raml",
+        ),
+        _method(
+            "reinforce",
+            "REINFORCE: the model's own samples, rewarded by BLEU or, for captions, CIDEr.",
+            "--criterion reinforce",
+        ),
+        _method(
+            "self-critical",
+            "Self-critical training: samples earn what they score above the greedy output.",
+            "--criterion self_critical",
+        ),
+        _method(
+            "rdrop",
+            "R-Drop: two passes with different dropout are made to agree.",
+            "--criterion rdrop",
+        ),
+        _method(
+            "simcut",
+            "SimCut: a clean pass and one with tokens cut out are made to agree.",
+            "--criterion simcut",
+        ),
+    ]
+)
+
+
+def select_methods(names: Sequence[str], defined: Sequence[Method] = ()) -> list[Method]:
+    """The baseline, then the named methods, then those that a file defined."""
+    known = METHODS | {method.name: method for method in defined}
+    wanted = [name.strip().lower().replace("_", "-") for name in names if name.strip()]
+    for name in wanted:
+        if name not in known:
+            raise UserError(f"--methods: no method is named {name!r}. Known: {', '.join(known)}")
+    in_order = dict.fromkeys([BASELINE, *wanted, *(method.name for method in defined)])
+    return [known[name] for name in in_order]
+
+
+class TextLoader(yaml.BaseLoader):
+    """Keeps every value as typed, and refuses a repeated key, of which YAML keeps only the last."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        mapping = {}
+        for key_node, value_node in node.value:
+            key = self.construct_scalar(key_node).lower().replace("_", "-").lstrip("-")
+            if key in mapping:
+                raise UserError(f"line {key_node.start_mark.line + 1} repeats {key!r}")
+            mapping[key] = self.construct_object(value_node, deep=deep)
+        return mapping
+
+
+def read_method_file(path: Path) -> list[Method]:
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for --config")
+    text = read_text(path)
+    try:
+        return _defined_methods(yaml.load(text, TextLoader))
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from None
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def _defined_methods(content: Any) -> list[Method]:
+    content = content if isinstance(content, dict) else {}
+    if content.get("version", str(VERSION)) != str(VERSION):
+        raise UserError(f"it has version {content['version']}, and this release reads {VERSION}")
+    if not isinstance(content.get("methods"), dict):
+        raise UserError("expected `methods:`, and indented under it each method's name and flags")
+    if unknown := sorted(set(content) - {"version", "methods"}):
+        raise UserError(f"unknown key {unknown[0]!r}. A method must be indented under `methods:`")
+    return [_defined_method(name, entry or {}) for name, entry in content["methods"].items()]
+
+
+def _defined_method(name: str, entry: Any) -> Method:
+    if not NAME.fullmatch(name):
+        raise UserError(f"the name {name!r} must be up to 40 letters, digits and . + -")
+    if not isinstance(entry, dict):
+        raise UserError(f"{name} must hold lines of `flag: value`")
+    entry = dict(entry)  # a YAML alias shares one mapping between methods
+    base_name = entry.pop("base", name)
+    base = METHODS.get(base_name.lower()) if isinstance(base_name, str) else None
+    if base is None:
+        found = "" if base_name == name else f", not {base_name!r}"
+        raise UserError(f"{name} needs a `base:` that is one of {', '.join(METHODS)}{found}")
+    if name in METHODS and base.name != name:
+        raise UserError(f"{name} is a built-in method. Give this variant of {base.name} a new name")
+
+    axes = [_choices(name, flag, values) for flag, values in entry.items()]
+    if math.prod(map(len, axes)) > MAX_GRID:
+        raise UserError(f"the grid of {name} has more than {MAX_GRID:,} settings")
+    grid = [
+        {flag: value for choice in point for flag, value in choice.items()}
+        for point in itertools.product(*axes)
+    ]
+    description = base.description if name == base.name else f"A variant of {base.name}."
+    return Method(name, description, base.flags, grid)
+
+
+def _choices(method: str, key: str, values: Any) -> list[Flags]:
+    values = values if isinstance(values, list) else [values]
+    if not values or not all(isinstance(value, str) and value for value in values):
+        raise UserError(f"{method}: {key} must be a value, true, or a list of values")
+    flag = ALIASES.get(f"--{key}", f"--{key}")
+    switches = {"true": None, "false": OFF}
+    distinct = dict.fromkeys(switches.get(value.lower(), value) for value in values)
+    return [{flag: value} for value in distinct]

@@ -1,0 +1,186 @@
+"""Turns a request into its runs, and refuses early what could not work."""
+
+import argparse
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import NoReturn
+
+from fairseq import options, utils
+from fairseq.criterions import CRITERION_DATACLASS_REGISTRY, CRITERION_REGISTRY
+
+from fairseq_s2sdm.engine.base import TrainingCriterion
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.datasets.base import Dataset
+from fairseq_s2sdm.experiments.fine_tuning import open_start
+from fairseq_s2sdm.experiments.flags import OFF, Flags, as_words, flags_in, refuse
+from fairseq_s2sdm.experiments.methods import METHODS, Method
+from fairseq_s2sdm.experiments.recipe import RESERVED, Recipe, check_all_used, make_recipe
+from fairseq_s2sdm.experiments.run import FORMAT_VERSION, Run
+from fairseq_s2sdm.matching.flags import DEFAULTS, PRESETS
+
+MAX_RUNS = 2_000
+FILE_FLAG_ENDINGS = ("-model", "-path", "-codes")
+
+SET_BY_COMPARE = {
+    "--criterion": "use --methods",
+    "--seed": "use --seeds",
+    "--finetune-from-model": "use --from",
+    "--distributed-world-size": "each run has one device. --update-freq makes batches larger",
+    **dict.fromkeys(
+        ["--patience", "--stop-time-hours", "--stop-min-lr"],
+        "methods would stop after different numbers of updates. Use --max-update",
+    ),
+}
+SAME_FOR_ALL = dict.fromkeys(
+    flags_in(
+        "--max-update --max-epoch --max-tokens --batch-size --update-freq --task --user-dir --cpu"
+        " --best-checkpoint-metric --maximize-best-checkpoint-metric --eval-bleu-args"
+        " --eval-cider-beam --validate-interval --validate-interval-updates"
+        " --validate-after-updates --save-interval --save-interval-updates --keep-interval-updates"
+    ),
+    "every method gets the same data, updates and choice of checkpoint. Put it after --",
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    dataset: Dataset
+    out: Path
+    methods: Sequence[Method]
+    runs: Sequence[Run]
+    start: Path | None
+
+
+def plan_comparison(
+    dataset: Dataset,
+    out: Path,
+    methods: Sequence[Method],
+    *,
+    seeds: int,
+    given: Flags,
+    start: Path | None = None,
+) -> Plan:
+    if (count := seeds * sum(len(method.grid) for method in methods)) > MAX_RUNS:
+        raise UserError(f"this comparison has {count:,} runs, and the limit is {MAX_RUNS:,}")
+    refuse(given, SET_BY_COMPARE, "after --")
+    check_all_used(given, methods)
+    recipe = _checked_recipe(dataset, out, given, start)
+    dataset.folder.all_references("test")
+    for method in methods:
+        _check_method(method, recipe)
+
+    namer, runs = RunNamer(dataset), []
+    # Seed by seed, so that a comparison cut short has something of every method.
+    for seed in range(1, seeds + 1):
+        for method in methods:
+            for settings in method.grid:
+                flags = recipe.for_method(method.flags | settings) | {"--seed": str(seed)}
+                folder = out.resolve() / "runs" / namer.name(method.name, flags)
+                runs.append(
+                    Run(method.name, settings, seed, dataset, flags, recipe.updates, folder)
+                )
+    return Plan(dataset, out, methods, runs, start)
+
+
+def plan_training(dataset: Dataset, out: Path, given: Flags, start: Path | None = None) -> Run:
+    """The run that a comparison would make of `dm` and seed 1, unless `given` names others."""
+    if checkpoint := given.get("--finetune-from-model"):
+        dataset.starting_checkpoint(Path(checkpoint))
+    recipe = _checked_recipe(dataset, out, given, start)
+    own = {"--criterion": given.get("--criterion", METHODS["dm"].flags["--criterion"])}
+    flags = recipe.for_method(own) | {"--seed": "1"} | given
+    seed = check_with_fairseq(flags, dataset, "this run").seed
+    runs = out.resolve().with_name(f"{out.resolve().name}.training")
+    folder = runs / RunNamer(dataset).name("train", flags)
+    return Run(
+        "training", {}, seed, dataset, flags, recipe.updates, folder, dataset.can_score_test()
+    )
+
+
+def _checked_recipe(dataset: Dataset, out: Path, given: Flags, start: Path | None) -> Recipe:
+    dataset.check(out)
+    _import_user_dir(given)  # it may define the architecture
+    return make_recipe(dataset, given, open_start(start, dataset, given) if start else None)
+
+
+def _check_method(method: Method, recipe: Recipe) -> None:
+    unseen = {pair for settings in method.grid for pair in settings.items()}
+    for index, settings in enumerate(method.grid):
+        refuse(settings, RESERVED | SET_BY_COMPARE | SAME_FOR_ALL, f"for {method.name} alone")
+        # Parsing is slow, and a large grid only repeats its values.
+        if index == 0 or unseen & set(settings.items()):
+            flags = recipe.for_method(method.flags | settings)
+            parsed = check_with_fairseq(flags, recipe.dataset, method.name)
+            for flag, value in settings.items():
+                if value == OFF and getattr(parsed, flag[2:].replace("-", "_"), None):
+                    raise UserError(f"{method.name}: false cannot turn off {flag}, on by default")
+            unseen -= set(settings.items())
+
+
+def check_with_fairseq(flags: Flags, dataset: Dataset, owner: str) -> argparse.Namespace:
+    """Parses the flags as `fairseq-train` would."""
+
+    def fail(message: str) -> NoReturn:
+        # The list of choices runs to hundreds of names.
+        message = re.sub(r" \(choose from .{300,}", "", message)
+        raise UserError(f"fairseq-train refuses the flags of {owner}: {message}")
+
+    parser = options.get_training_parser()
+    parser.error = fail
+    try:
+        parsed = options.parse_args_and_arch(parser, ["DATA", *as_words(flags)])
+    except (NameError, SyntaxError) as error:  # fairseq reads some values as Python
+        value = error.text if isinstance(error, SyntaxError) else error.name
+        fail(f"{value!r} is not a number, True, False or a list")
+    task = dataset.build_task(parsed.arch)
+    if issubclass(CRITERION_REGISTRY[parsed.criterion], TrainingCriterion):
+        task.build_criterion(parsed)  # our criteria check their settings as they are built
+    return parsed
+
+
+def _import_user_dir(flags: Flags) -> None:
+    try:
+        utils.import_user_module(argparse.Namespace(user_dir=flags.get("--user-dir")))
+    except FileNotFoundError:
+        raise UserError(f"--user-dir {flags['--user-dir']}: there is no such folder") from None
+
+
+class RunNamer:
+    """Names a run's folder by a hash of all that decides its result, so no other is reused."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._common = [
+            FORMAT_VERSION,
+            version("fairseq-s2sdm"),
+            dataset.folder.fingerprint(),
+            dataset.measure.key,
+            dataset.decoding_flags(),
+            dataset.length_penalties,
+        ]
+        self._digests: dict[str, str] = {}
+
+    def name(self, method: str, flags: Flags) -> str:
+        contents = {name: self._content(name, value) for name, value in flags.items()}
+        defaults = repr(CRITERION_DATACLASS_REGISTRY.get(flags["--criterion"], dict)())
+        if flags["--criterion"] == "distribution_matching":
+            defaults += repr((DEFAULTS, PRESETS))
+        identity = json.dumps([*self._common, contents, defaults], sort_keys=True)
+        digest = hashlib.sha256(identity.encode()).hexdigest()
+        return f"{method}-seed{flags['--seed']}-{digest[:12]}"
+
+    def _content(self, flag: str, value: str | None) -> str | None:
+        """A file counts by what it holds, not by where it lies."""
+        if not (value and flag.endswith(FILE_FLAG_ENDINGS) and Path(value).is_file()):
+            return value
+        if value not in self._digests:
+            digest = hashlib.sha256()
+            with Path(value).open("rb") as file:
+                while block := file.read(1 << 20):
+                    digest.update(block)
+            self._digests[value] = digest.hexdigest()
+        return self._digests[value]

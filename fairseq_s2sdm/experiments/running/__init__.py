@@ -1,1 +1,0 @@
-"""Doing runs: processes, progress and resuming."""

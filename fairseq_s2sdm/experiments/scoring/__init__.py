@@ -1,1 +1,0 @@
-"""From finished runs to scores, a verdict and results.json."""

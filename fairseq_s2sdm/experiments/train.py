@@ -1,0 +1,64 @@
+"""The job of `s2sdm train`: one run, exported as a model folder."""
+
+import contextlib
+import logging
+import shutil
+from pathlib import Path
+
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.datasets.base import HEADINGS, Dataset
+from fairseq_s2sdm.experiments.flags import Flags
+from fairseq_s2sdm.experiments.plan import plan_training
+from fairseq_s2sdm.experiments.scheduler import finish_runs, job_environments
+from fairseq_s2sdm.experiments.score import FinishedRun, read_run
+from fairseq_s2sdm.files import require_vacant
+
+logger = logging.getLogger(__name__)
+
+
+def train_model(dataset: Dataset, out: Path, given: Flags, start: Path | None = None) -> str:
+    """Returns an account of the model. Until it is written, the run lives in OUT.training."""
+    require_vacant(out)
+    run = plan_training(dataset, out, given, start)
+    bound = "at most " * ("--patience" in given)
+    logger.info(f"Training for {bound}{run.planned_updates:,} updates. The log is {run.log_file}")
+    (environment,) = job_environments(1, 1, cpu="--cpu" in given)
+    del environment["CUDA_VISIBLE_DEVICES"]  # --distributed-world-size may ask for several
+    finish_runs([run], [environment])
+    if run.failure:
+        raise UserError(f"training failed, so {out} was not written: {run.failure}")
+
+    finished = read_run(run)
+    # Not inside the model folder, which is made to be shared: the log has paths and sentences.
+    log = out.resolve().with_name(f"{out.resolve().name}.train.log")
+    account = f"{_account(finished)}\nLog: {log}"
+    dataset.export(finished.checkpoint, finished.choice.length_penalty, out)
+    with log.open("ab") as kept:
+        kept.write(run.log_file.read_bytes())
+    shutil.rmtree(run.folder)
+    with contextlib.suppress(OSError):  # it still holds a run with other settings
+        run.folder.parent.rmdir()
+    return account
+
+
+def _account(finished: FinishedRun) -> str:
+    dataset, choice = finished.run.dataset, finished.choice
+    *earlier, last = (f"{update:,}" for update in choice.updates)
+    weights = f"checkpoint of update {last}"
+    if earlier:
+        weights = f"mean of the checkpoints of updates {', '.join(earlier)} and {last}"
+    lines = [
+        f"Kept the {weights} of {finished.updates:,}, with a length penalty of"
+        f" {choice.length_penalty:g} and a validation {dataset.measure.name} of"
+        f" {choice.valid[dataset.measure.key]:.2f}."
+    ]
+    if finished.chosen_before_matching:
+        lines.append(
+            "That is from before matching began, so the model is one of maximum likelihood."
+        )
+    if finished.run.tested:
+        signatures = dataset.signatures(dataset.folder.all_references("test"))
+        for key in filter(finished.test.__contains__, HEADINGS):
+            signature = f" ({signatures[key]})" if key in signatures else ""
+            lines.append(f"Test {HEADINGS[key]} {finished.test[key]:.2f}{signature}")
+    return "\n".join(lines)
