@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import pickle
+import re
 import resource
 import signal
 import sys
@@ -15,7 +16,9 @@ from fairseq import checkpoint_utils, options, tasks, utils
 from fairseq.data import Dictionary
 from fairseq.file_io import PathManager
 from fairseq.logging import meters
+from fairseq_cli import generate, interactive
 
+from tests import toy
 from tests.commands import logged, run
 
 TINY = (
@@ -73,6 +76,7 @@ def test_other_dataclasses_keep_pythons_rules():
         dataclasses.make_dataclass("Outer", [("inner", Inner, Inner())])
 
 
+@pytest.mark.slow
 def test_hydra_train_ends_with_the_real_error(tmp_path):
     example = Path(__file__).parents[1] / "examples/existing_setup"
     flags = ["--config-dir", example, "--config-name", "matching", "task.data=nowhere"]
@@ -80,11 +84,13 @@ def test_hydra_train_ends_with_the_real_error(tmp_path):
     assert "nowhere" in result.stderr.strip().splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_the_bart_task_trains(bart_run):
     first, second = logged(bart_run[1], "valid")
     assert float(second["valid_loss"]) < float(first["valid_loss"])
 
 
+@pytest.mark.slow
 def test_the_bart_task_decodes_from_the_target_tag(bart_run):
     folder, _ = bart_run
     models, config, task = checkpoint_utils.load_model_ensemble_and_task(
@@ -98,6 +104,7 @@ def test_the_bart_task_decodes_from_the_target_tag(bart_run):
     assert task.target_dictionary[beams[0][0]["tokens"][-1]] == "[en]"
 
 
+@pytest.mark.slow
 def test_the_log_stays_on_standard_output_without_advice_on_tensorboard(bart_run):
     result = bart_run[1]
     assert "done training" in result.stdout
@@ -128,6 +135,7 @@ def test_a_checkpoint_still_cannot_run_code(tmp_path):
     assert not (tmp_path / "touched").exists()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_without_criterion_state_gets_the_key(bart_run, tmp_path):
     state = torch.load(bart_run[0] / "checkpoint_last.pt")
     del state["criterion"]
@@ -173,6 +181,7 @@ cli_main()
 """
 
 
+@pytest.mark.slow
 def test_a_kill_during_a_save_leaves_the_last_checkpoint_whole(bart_run, tmp_path):
     flags = (
         f"--arch transformer {TINY} -s de -t en --dataset-impl raw --optimizer adam --lr 0.01 "
@@ -206,3 +215,47 @@ def test_the_list_of_commands_needs_neither_torch_nor_fairseq():
     assert "translate" in result.stdout
     assert "argparse" in imported
     assert not imported & {"torch", "fairseq", "fairseq_s2sdm"}
+
+
+SOURCES = ["Ulm a Bonn Jena", "Köln", "Kiel Hof"]
+
+
+@pytest.fixture(scope="module")
+def ignorant(tmp_path_factory):
+    """A model that answers `b <unk> <unk>` to everything."""
+    folder = tmp_path_factory.mktemp("ignorant")
+    toy.write_folder(folder, [("a b", "b Paris Rome")] * 8, words=["a", "b"])
+    toy.train(
+        folder,
+        f"{toy.MLE} --max-update 30 --lr 0.05 --batch-size 1 --disable-validation",
+        folder,
+        "lstm",
+    )
+    (folder / "table").write_text("Köln Cologne\n", encoding="utf-8")
+    for language in ("de", "en"):
+        (folder / f"test.de-en.{language}").write_text("\n".join(SOURCES) + "\n", encoding="utf-8")
+    return folder
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [(interactive, "--input test.de-en.de --buffer-size 3"), (generate, "--dataset-impl raw")],
+)
+def test_replace_unk_takes_the_aligned_source_word(ignorant, monkeypatch, capsys, command, flags):
+    def printed(kind, more):
+        common = ". --path checkpoint_last.pt --batch-size 3 --num-workers 0 --cpu -s de -t en"
+        monkeypatch.setattr(sys, "argv", ["fairseq", *f"{common} {flags} {more}".split()])
+        command.cli_main()
+        found = re.findall(rf"^{kind}-(\d)\t(?:\S+\t)?(.*)$", capsys.readouterr().out, re.MULTILINE)
+        return [text.split() for _, text in sorted(found)]
+
+    monkeypatch.chdir(ignorant)
+    alignments = printed("A", "--print-alignment")
+    expected = [
+        ["b", *(source.split()[int(link.split("-")[0])] for link in links[1:])]
+        for source, links in zip(SOURCES, alignments, strict=True)
+    ]
+    assert printed("H", "--replace-unk") == expected
+    assert expected[1] == ["b", "Köln", "Köln"]
+    assert printed("H", "--replace-unk table")[1] == ["b", "Cologne", "Cologne"]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 OFF_SWITCH = "S2SDM_NO_COMPAT"
+REPAIRED = ("fairseq", "fairseq_cli.hydra_train", "fairseq_cli.generate", "fairseq_cli.interactive")
 
 
 class RepairingFinder:
@@ -24,7 +25,7 @@ class RepairingFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in ("fairseq", "fairseq_cli.hydra_train"):
+        if name not in REPAIRED:
             return None
         others = (finder for finder in sys.meta_path if finder is not self)
         spec = next(filter(None, (other.find_spec(name, path, target) for other in others)), None)

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from fairseq_s2sdm_compat import checkpoints, importing, resuming, saving
+from fairseq_s2sdm_compat import checkpoints, importing, resuming, saving, unknown_words
 
 PLUGIN = "fairseq_s2sdm"
 
@@ -24,6 +24,10 @@ def with_repairs(execute: Callable[[ModuleType], None]) -> Callable[[ModuleType]
             # hydra's shortening of a traceback itself fails from Python 3.10 on.
             os.environ.setdefault("HYDRA_FULL_ERROR", "1")
             execute(module)
+            return
+        if module.__name__ != "fairseq":
+            execute(module)
+            unknown_words.repair_replace_unk(module)
             return
         hide_tensorboard_advice()
         importing.supply_find_module()

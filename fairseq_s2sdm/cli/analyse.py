@@ -16,7 +16,7 @@ from fairseq_s2sdm.cli.options import (
 )
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_file
-from fairseq_s2sdm.inference.page import break_down, map_sentences, render_page
+from fairseq_s2sdm.inference.analysis import break_down, map_sentences, render_page
 from fairseq_s2sdm.inference.translator import Translator
 from fairseq_s2sdm.text.text import read_lines
 

@@ -16,8 +16,7 @@ from fairseq_s2sdm.cli.options import (
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_file
 from fairseq_s2sdm.inference.ensemble import Ensemble
-from fairseq_s2sdm.inference.reranking import rerank, tune_weight
-from fairseq_s2sdm.inference.scored_lists import ScoredLists
+from fairseq_s2sdm.inference.rescoring import ScoredLists, rerank, tune_weight
 
 logger = logging.getLogger(__name__)
 

@@ -13,9 +13,9 @@ from fairseq_s2sdm.experiments.history import Record
 from fairseq_s2sdm.experiments.methods import BASELINE
 from fairseq_s2sdm.experiments.results import table_rows
 from fairseq_s2sdm.experiments.score import FinishedRun, ScoredMethod
+from fairseq_s2sdm.inference.analysis import groups_by
 from fairseq_s2sdm.pages.charts import Line, chart, colour
 from fairseq_s2sdm.pages.templates import template
-from fairseq_s2sdm.text.scoring import groups_by
 
 # Importing fairseq sets the root logger to INFO, which would show matplotlib's routine messages.
 logging.getLogger("matplotlib").setLevel(logging.WARNING)

@@ -19,7 +19,6 @@ from numbers import Number
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, ClassVar
-from unittest import mock
 
 import torch
 from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_REGISTRY
@@ -44,9 +43,9 @@ def read_checkpoint(file: Path) -> dict[str, Any]:
     """As it was saved, so it can be saved again. Its settings are not yet fit for fairseq."""
     try:
         _refuse_other_archives(file)
-        # With this variable set, torch would refuse any unpickler but its own, which builds more.
-        with mock.patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="0"):
-            state = torch.load(file, map_location="cpu", pickle_module=_PICKLE, weights_only=False)
+        # A user can insist on torch's own safe unpickler, and torch then refuses to take another.
+        forced = os.getenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "").lower() in ("1", "y", "yes", "true")
+        state = torch.load(file, "cpu", None if forced else _PICKLE, weights_only=forced)
     except _CouldRunCode as error:
         raise UserError(f"{file} is not loaded: it holds {error}, which could run code") from None
     except (FileNotFoundError, PermissionError, MemoryError):

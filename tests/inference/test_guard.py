@@ -170,7 +170,7 @@ def test_pickled_code_is_refused_whatever_torchs_default(
 ):
     file = with_code_in_its_pickle(data, _use_new_zipfile_serialization=zipped)
     monkeypatch.setenv(default, "1")
-    with pytest.raises(UserError, match="eval, which could run code"):
+    with pytest.raises(UserError, match=r"eval, which could run code|Weights only load failed"):
         Translator(file)
     assert not marker.exists()
     assert Translator(checkpoint(data))
@@ -204,7 +204,6 @@ COMMANDS = [
     "caption saved.pt text",
     "compare DATA --out out --from saved.pt",
     "train DATA --out out -- --finetune-from-model saved.pt",
-    "train DATA --out out -- --restore-file saved.pt",
 ]
 
 

@@ -11,6 +11,8 @@ from tests.commands import run
 from tests.inference import stock_models
 from tests.inference.stock_models import REFERENCES, SOURCES
 
+pytestmark = pytest.mark.slow
+
 NONSENSE = "sees sees the the the"
 
 

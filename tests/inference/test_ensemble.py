@@ -5,9 +5,10 @@ from fairseq.data import LanguagePairDataset
 from fairseq.sequence_scorer import SequenceScorer
 
 from fairseq_s2sdm import Translator
-from fairseq_s2sdm.inference import likelihood
-from fairseq_s2sdm.inference.ensemble import Ensemble
+from fairseq_s2sdm.inference.ensemble import Ensemble, log_probabilities
 from tests import toy
+
+pytestmark = pytest.mark.slow
 
 SOURCE, TARGETS = "de1 de2 de3", ["en1 en2 en3 en12", "", "en5", "en4 never-seen", "en1 en1"]
 
@@ -38,12 +39,12 @@ def by_fairseq(ensemble, target):
 def test_scores_are_fairseqs_with_one_pass_of_each_encoder(
     checkpoints, monkeypatch, members, tokens_at_once
 ):
-    monkeypatch.setattr(likelihood, "TOKENS_AT_ONCE", tokens_at_once)
+    monkeypatch.setattr("fairseq_s2sdm.inference.ensemble.TOKENS_AT_ONCE", tokens_at_once)
     ensemble, passes = Ensemble([checkpoints[arch] for arch in members]), []
     expected = [by_fairseq(ensemble, target).item() for target in TARGETS]
     for model in ensemble.models:
         model.encoder.register_forward_hook(lambda _, inputs, __: passes.append(len(inputs[0])))
-    scores = likelihood.log_probabilities(ensemble, SOURCE, TARGETS)
+    scores = log_probabilities(ensemble, SOURCE, TARGETS)
     assert all(map(math.isfinite, scores))
     assert scores == pytest.approx(expected, abs=1e-4)
     assert passes == [1] * len(members)

@@ -10,16 +10,21 @@ import torch
 
 from fairseq_s2sdm import Translator
 from fairseq_s2sdm.cli.main import main
+from fairseq_s2sdm.inference.analysis import (
+    break_down,
+    mean_ranks,
+    principal_components,
+    sentence_vectors,
+)
 from fairseq_s2sdm.inference.ensemble import Ensemble
-from fairseq_s2sdm.inference.groups import mean_ranks
-from fairseq_s2sdm.inference.page import break_down
-from fairseq_s2sdm.inference.vectors import principal_components, sentence_vectors
 from fairseq_s2sdm.pages.charts import scatter
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.text import write_lines
 from tests import toy
 from tests.inference import stock_models
 from tests.inference.stock_models import REFERENCES, SOURCES
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
