@@ -19,6 +19,7 @@ Parsed = TypeVar("Parsed")
 MAX_FILE_BYTES = 1_000_000_000  # after unzipping; a corpus is held in memory
 MAX_LINE_BYTES = 1_000_000
 MAX_LINES = 10_000_000
+CHUNK_BYTES = 1 << 16
 
 
 def stream_lines(
@@ -44,13 +45,28 @@ def stream_lines(
 
 def file_lines(path: Path, *, any_size: bool = False) -> Iterator[str]:
     """The lines of a UTF-8 file, plain or gzipped. `any_size` is for a reader that keeps few."""
+    with _opened(path, any_size=any_size) as stream:
+        yield from stream_lines(stream, str(path), any_size=any_size)
+
+
+def file_chunks(path: Path) -> Iterator[bytes]:
+    """A plain or gzipped file, for the formats that need not have short lines."""
+    size = 0
+    with _opened(path) as stream:
+        while chunk := stream.read(CHUNK_BYTES):
+            check_size(size := size + len(chunk), str(path))
+            yield chunk
+
+
+@contextmanager
+def _opened(path: Path, *, any_size: bool = False) -> Iterator[IO[bytes] | gzip.GzipFile]:
     if not path.exists() or path.is_dir():
         raise UserError(f"there is no file {path}")
     if not any_size:
         check_size(path.stat().st_size, str(path))
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            yield from stream_lines(stream, str(path), any_size=any_size)
+            yield stream
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{path} is not a whole gzip file: {error}") from None
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from fairseq_s2sdm.inference.nbest import read_nbest
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.options import TextOptions
 from fairseq_s2sdm.text.scoring import bleu_metric, corpus_score
+from fairseq_s2sdm.text.settings import TextOptions
 
 
 def main(out: Path) -> None:

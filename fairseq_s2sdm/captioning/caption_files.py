@@ -15,13 +15,12 @@ from typing import Any
 from fairseq_s2sdm.captioning.images import ARRAY_SUFFIXES, PHOTO_SUFFIXES
 from fairseq_s2sdm.captioning.words import words_of_file
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.files import file_lines
+from fairseq_s2sdm.files import file_chunks, file_lines
 from fairseq_s2sdm.text.hypotheses import ending
 from fairseq_s2sdm.text.readers.tables import (
     WORKBOOKS,
     Row,
     delimited_rows,
-    file_chunks,
     filled,
     workbook_sheets,
 )

@@ -13,8 +13,8 @@ from fairseq_s2sdm.captioning.caption_files import (
 )
 from fairseq_s2sdm.captioning.store import FeatureStore
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.text.cleaning import HELD_OUT_SHARE
 from fairseq_s2sdm.text.folder import SPLITS
-from fairseq_s2sdm.text.splitting import HELD_OUT_SHARE
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fairseq_s2sdm.metrics.translation import DEFAULT_METRIC, NAMES
 from fairseq_s2sdm.text.folder import SPLITS
-from fairseq_s2sdm.text.options import BPE_NAMES, TOKENIZER_NAMES, TextOptions
+from fairseq_s2sdm.text.settings import BPE_NAMES, TOKENIZER_NAMES, TextOptions
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:

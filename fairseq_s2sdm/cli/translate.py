@@ -15,8 +15,9 @@ from fairseq_s2sdm.cli.options import (
     print_lines,
     text_options,
 )
+from fairseq_s2sdm.files import stream_lines
 from fairseq_s2sdm.inference.translator import Translator
-from fairseq_s2sdm.text.text import read_lines, stream_lines
+from fairseq_s2sdm.text.text import read_lines
 
 LINES_AT_ONCE = 1000
 LONG_INPUT = 100_000  # characters; from here on, progress goes to a log file too

@@ -24,7 +24,7 @@ from fairseq_s2sdm.experiments.datasets.base import Dataset
 from fairseq_s2sdm.experiments.flags import Flags, as_words
 from fairseq_s2sdm.files import file_lines, read_json, write_json, write_lines
 from fairseq_s2sdm.inference.checkpoint_file import read_checkpoint, write_checkpoint
-from fairseq_s2sdm.text.options import TextOptions
+from fairseq_s2sdm.text.settings import TextOptions
 
 logger = logging.getLogger(__name__)
 

@@ -30,8 +30,7 @@ from fairseq_s2sdm.inference.checkpoint_file import (
 )
 from fairseq_s2sdm.inference.guard import read_checkpoint
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.options import TextOptions
-from fairseq_s2sdm.text.settings import SETTINGS_FILE
+from fairseq_s2sdm.text.settings import SETTINGS_FILE, TextOptions
 
 logger = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.options import TextOptions
+from fairseq_s2sdm.text.settings import TextOptions
 
 LOGITS_AT_ONCE, TOKENS_AT_ONCE = 2**25, 4000
 

@@ -8,7 +8,8 @@ from itertools import groupby, islice
 from pathlib import Path
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.text import file_lines, normalize
+from fairseq_s2sdm.files import file_lines
+from fairseq_s2sdm.text.text import normalize
 
 MOST_HYPOTHESES = 100_000  # for one sentence
 FAIRSEQ_LINE = re.compile(r"H-(\d{1,10})\s+(\S+)(.*)")

@@ -16,8 +16,8 @@ from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.translator import MAX_PART_SUBWORDS, cut_to_fit
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.options import TextOptions
-from fairseq_s2sdm.text.tokenizers import shows_moses
+from fairseq_s2sdm.text.pipeline import shows_moses
+from fairseq_s2sdm.text.settings import TextOptions
 
 logger = logging.getLogger(__name__)
 

@@ -17,11 +17,10 @@ from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.ensemble import Ensemble, log_probabilities
 from fairseq_s2sdm.inference.nbest import Hypothesis, read_nbest
 from fairseq_s2sdm.metrics.translation import Metric, metrics_for
-from fairseq_s2sdm.text.pipeline import TextPipeline
-from fairseq_s2sdm.text.references import read_references
+from fairseq_s2sdm.text.folder import read_references
+from fairseq_s2sdm.text.pipeline import TextPipeline, shows_moses
 from fairseq_s2sdm.text.subwords import CONTINUED, WORD_START
 from fairseq_s2sdm.text.text import read_lines
-from fairseq_s2sdm.text.tokenizers import shows_moses
 
 logger = logging.getLogger(__name__)
 WEIGHTS = np.linspace(0, 1, 101)

@@ -14,10 +14,9 @@ from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.ensemble import Ensemble
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.languages import WRITTEN_WITHOUT_SPACES
-from fairseq_s2sdm.text.options import TextOptions
-from fairseq_s2sdm.text.pipeline import TextPipeline
+from fairseq_s2sdm.text.pipeline import TextPipeline, shows_moses
+from fairseq_s2sdm.text.settings import TextOptions
 from fairseq_s2sdm.text.subwords import CONTINUED, WORD_START
-from fairseq_s2sdm.text.tokenizers import shows_moses
 
 logger = logging.getLogger(__name__)
 

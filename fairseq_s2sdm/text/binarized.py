@@ -12,7 +12,7 @@ from fairseq.data import Dictionary, indexed_dataset
 from torch import Tensor
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.text import read_text
+from fairseq_s2sdm.files import read_text
 
 INDEX_HEADER_BYTES = 26
 

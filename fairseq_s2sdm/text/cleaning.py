@@ -1,11 +1,18 @@
-"""Which pairs are fit to train on."""
+"""Which pairs are fit to train on, and which are held out, with no sentence in two splits."""
 
+import hashlib
+import logging
+import random
 import statistics
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+import regex
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.text import Pair
+from fairseq_s2sdm.text.text import Example, Pair
+
+logger = logging.getLogger(__name__)
 
 MAX_CHARACTERS = 5000
 MAX_SUBWORDS = 250
@@ -13,6 +20,10 @@ MAX_LENGTH_RATIO = 9
 EMPTY = "a side is empty"
 TOO_LONG = f"a side is over {MAX_SUBWORDS} subwords or {MAX_CHARACTERS:,} characters"
 UNEVEN = f"one side is over {MAX_LENGTH_RATIO} times as long as is usual beside the other"
+
+HELD_OUT_SHARE = 0.05
+MAX_HELD_OUT_PAIRS = 2000
+NOT_SPELLING = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
 
 
 def fault_of_text(pair: Pair) -> str | None:
@@ -42,3 +53,64 @@ def require_some(pairs: Sequence[Pair], faults: Counter[str]) -> None:
     if not pairs:
         causes = "".join(f"; in {count:,}, {fault}" for fault, count in faults.items())
         raise UserError(f"no training pair is left{causes}")
+
+
+def split_off(pairs: Sequence[Pair], splits: Sequence[str]) -> dict[str, list[Pair]]:
+    """Returns "train" and each of `splits`, in the order of `pairs`. The choice is seeded."""
+    size = min(max(round(HELD_OUT_SHARE * len(pairs)), 1), MAX_HELD_OUT_PAIRS)
+    leaders = _group_leaders(pairs)
+    groups = defaultdict(list)
+    for index, leader in enumerate(leaders):
+        if not fault_of_text(pairs[index]):
+            groups[leader].append(index)
+    candidates = list(groups.values())
+    random.Random(1).shuffle(candidates)
+    # One sentence with many translations must not fill a split, so large groups come last.
+    candidates.sort(key=lambda group: len(group) if len(group) > size / 10 else 0, reverse=True)
+    held_out: dict[str, list[Pair]] = {}
+    taken: set[int] = set()
+    for split in splits:
+        chosen: list[int] = []
+        while len(candidates) > 1 and (not chosen or len(chosen) + len(candidates[-1]) <= size):
+            taken.add(leaders[candidates[-1][0]])
+            chosen += candidates.pop()
+        if not chosen:
+            raise UserError(
+                f"the {len(pairs):,} pairs have too few different sentences to split off "
+                f"{' and '.join(splits)}. Add pairs, or give --valid and --test."
+            )
+        held_out[split] = [pairs[index] for index in sorted(chosen)]
+        logger.info(f"split off {len(chosen):,} pairs as {split}")
+    train = [pair for pair, leader in zip(pairs, leaders, strict=True) if leader not in taken]
+    return {"train": train, **held_out}
+
+
+def warn_of_overlap(train: Sequence[Pair], given: Mapping[str, Sequence[Example]]) -> None:
+    """The user's own splits stay as they are, so that scores compare with published ones."""
+    sources = {source for source, _ in train if source}
+    for split, pairs in given.items():
+        if seen := sum(source in sources for source, *_ in pairs):
+            logger.warning(f"{split}: {seen:,} of {len(pairs):,} sources are in train too")
+
+
+def _group_leaders(pairs: Sequence[Pair]) -> list[int]:
+    """Pairs that share a sentence, directly or through others, get the same number."""
+    leaders = list(range(len(pairs)))
+
+    def leader_of(index: int) -> int:
+        while leaders[index] != index:
+            leaders[index] = leaders[leaders[index]]
+            index = leaders[index]
+        return index
+
+    first_seen: dict[bytes, int] = {}
+    for index, pair in enumerate(pairs):
+        for sentence in filter(None, pair):
+            leaders[leader_of(index)] = leader_of(first_seen.setdefault(_key(sentence), index))
+    return [leader_of(index) for index in range(len(pairs))]
+
+
+def _key(sentence: str) -> bytes:
+    """Case, spacing and punctuation do not make another sentence. A hash saves memory."""
+    spelling = NOT_SPELLING.sub("", sentence.casefold()) or sentence
+    return hashlib.blake2b(spelling.encode(), digest_size=8).digest()

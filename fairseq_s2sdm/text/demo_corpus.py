@@ -8,7 +8,8 @@ import argparse
 import random
 from pathlib import Path
 
-from fairseq_s2sdm.text.text import Pair, write_lines
+from fairseq_s2sdm.files import write_lines
+from fairseq_s2sdm.text.text import Pair
 
 SOURCE_LANG, TARGET_LANG = "de", "en"
 SIZES = {"train": 1000, "valid": 100, "test": 100}

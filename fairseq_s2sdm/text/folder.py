@@ -5,21 +5,29 @@ import hashlib
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count, takewhile
 from pathlib import Path
 
 from fairseq.data import Dictionary
 from torch import Tensor
 
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.files import write_lines
 from fairseq_s2sdm.text.binarized import dictionary_path, load_dictionary, load_sentences
-from fairseq_s2sdm.text.direction import choose_direction
-from fairseq_s2sdm.text.options import TextOptions, settings_seen_in
-from fairseq_s2sdm.text.pipeline import SUBWORD_FILES, TextPipeline
-from fairseq_s2sdm.text.raw_text import raw_path, raw_paths
-from fairseq_s2sdm.text.references import aligned_lines, by_sentence, read_references
-from fairseq_s2sdm.text.settings import FolderSettings
+from fairseq_s2sdm.text.pipeline import SUBWORD_FILES, TextPipeline, shows_moses
+from fairseq_s2sdm.text.settings import (
+    FolderSettings,
+    TextOptions,
+    choose_direction,
+    settings_seen_in,
+)
+from fairseq_s2sdm.text.subwords import CONTINUED, WORD_START
+from fairseq_s2sdm.text.text import read_lines
 
 SPLITS = ("train", "valid", "test")
+
+
+SUBWORD_LINES_SHARE = 0.05  # real text may spell a subword mark now and then
 
 
 @dataclass(frozen=True)
@@ -147,3 +155,61 @@ class DataFolder:
 
 def _decode(ids: Sequence[Tensor], dictionary: Dictionary, pipeline: TextPipeline) -> list[str]:
     return [pipeline.decode(dictionary.string(ids[i])) for i in range(len(ids))]
+
+
+def raw_path(folder: Path, split: str, language: str, number: int = 1) -> Path:
+    """raw/test.en, and raw/test.en.2 for a second reference."""
+    return folder / "raw" / f"{split}.{language}{f'.{number}' if number > 1 else ''}"
+
+
+def raw_paths(folder: Path, split: str, language: str) -> list[Path]:
+    """Those that exist."""
+    return list(takewhile(Path.is_file, (raw_path(folder, split, language, n) for n in count(1))))
+
+
+def write_references(
+    folder: Path, split: str, language: str, references: Sequence[Sequence[str]]
+) -> None:
+    """`references` has one or more for each sentence."""
+    raw_path(folder, split, language).parent.mkdir(parents=True, exist_ok=True)
+    for index in range(max(map(len, references))):
+        lines = (own[index] if index < len(own) else "" for own in references)
+        write_lines(raw_path(folder, split, language, index + 1), lines)
+
+
+def read_references(
+    files: Sequence[Path], size: int, of_what: str, pipeline: TextPipeline
+) -> list[list[str]]:
+    """For each of `size` sentences, its line in every file."""
+    texts = [aligned_lines(file, size, of_what) for file in files]
+    for file, lines in zip(files, texts, strict=True):
+        require_scorable(file, lines, pipeline)
+    return by_sentence(texts)
+
+
+def aligned_lines(path: Path, size: int, of_what: str) -> list[str]:
+    lines = read_lines(path)
+    if len(lines) < size or any(lines[size:]):
+        raise UserError(f"{path} has {len(lines):,} lines, but {of_what} has {size:,}")
+    return lines[:size]
+
+
+def by_sentence(texts: Sequence[Sequence[str]]) -> list[list[str]]:
+    """An empty line is a missing reference. If it counted, its length would excuse short output."""
+    return [list(filter(None, lines)) or [""] for lines in zip(*texts, strict=True)]
+
+
+def require_scorable(path: Path, lines: Sequence[str], pipeline: TextPipeline) -> None:
+    """The file that went into `fairseq-preprocess` is the nearest to hand, and the wrong one."""
+    marked = sum(f"{CONTINUED} " in line or line.startswith(WORD_START) for line in lines)
+    if marked > SUBWORD_LINES_SHARE * len(lines):
+        raise UserError(f"{path} holds subwords. Give --references the text from before that step.")
+    for number, line in enumerate(lines, 1):
+        if "<unk>" in line or "UNKNOWNTOKENINREF" in line:
+            raise UserError(f"{path}, line {number}, holds an unknown token. Give the raw text.")
+    stays_tokenised = not pipeline.settings.tokenizer and shows_moses(pipeline.vocabulary)
+    if stays_tokenised and not shows_moses(lines):
+        raise UserError(
+            f"the data was tokenised by Moses, and {path} seems raw: add --tokenizer moses, "
+            "or --tokenizer space to score tokenised text"
+        )

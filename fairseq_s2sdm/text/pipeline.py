@@ -1,17 +1,34 @@
-"""One language's way from raw text to subwords and back."""
+"""One language's way from raw text to words and subwords, and back."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import regex
+
 from fairseq_s2sdm.text.languages import base_language, lowercase
 from fairseq_s2sdm.text.subwords import BytePairs, SentencePieces, WholeWords
 from fairseq_s2sdm.text.text import JOINER, NARROW_SPACE, ZERO_WIDTH_SPACE, normalize
-from fairseq_s2sdm.text.tokenizers import Jieba, Moses, Spaces, StockMoses
 
 TOKENIZERS = ("moses", "jieba", "stock_moses", "space", None)
 SUBWORD_FILES = {"bpe": "bpe.codes", "sentencepiece": "sentencepiece.model"}
+
+LETTER = r"[\p{L}\p{M}\p{N}\u200b-\u200d\u2060]"
+# What the detokeniser could not put together again: don’t, 10:30, km/h, addresses and entities.
+KEPT_WHOLE = rf"&#?\w{{1,8}};|(?<={LETTER})[’:/&@_·](?={LETTER})|https?://\S*[\w/]"
+SYMBOL = regex.compile(rf"(?:{KEPT_WHOLE})(*SKIP)(*FAIL)|((?!{LETTER})[^\s.'`,-])")
+OUTER_APOSTROPHE = regex.compile(rf"(?<!{LETTER})'|'(?!{LETTER})")
+FULL_WIDTH_MARK = r"[\u3001-\u303f\uff01-\uff0f\uff1a-\uff1f]"
+HAN = regex.compile(r"\p{Han}+")
+SPACE_BESIDE_HAN = regex.compile(r"(?<=\p{Han}) | (?=\p{Han})")
+QUOTES = {  # opening and closing marks, where they differ from the most common use
+    "de": ("„‚»", "“‘«"),
+    "fr": ("“‘", "”’"),  # French guillemets keep their spaces
+    **dict.fromkeys(("cs", "sk", "sl", "is", "lt", "et"), ("„‚", "“‘")),
+    **dict.fromkeys(("pl", "ro", "hu"), ("„«", "”»’")),
+}
+MOSES_ESCAPES = ("&apos;", "&quot;", "&amp;", "&lt;", "&gt;", "&#91;", "&#93;", "&#124;")
 
 
 @dataclass(frozen=True)
@@ -75,7 +92,7 @@ class TextPipeline:
         return {ord(mark): stand_in for mark, stand_in in plain.items() if mark not in seen}
 
     @cached_property
-    def _tokenizer(self) -> Spaces:
+    def _tokenizer(self) -> "Spaces":
         if self.settings.tokenizer == "moses":
             return Moses(self.language)
         if self.settings.tokenizer == "jieba":
@@ -83,3 +100,82 @@ class TextPipeline:
         if self.settings.tokenizer == "stock_moses":
             return StockMoses(self.language, self.vocabulary)
         return Spaces()
+
+
+def shows_moses(texts: Iterable[str]) -> bool:
+    """Whether stock Moses has left its marks in these lines or symbols."""
+    words = (word.lstrip("▁") for text in texts for word in text.split())
+    return any(word.startswith((*MOSES_ESCAPES, "@-@")) for word in words)
+
+
+class Spaces:
+    """For text that is already tokenised, or that sentencepiece takes raw."""
+
+    def tokenize(self, line: str) -> str:
+        return line
+
+    def detokenize(self, line: str) -> str:
+        return line
+
+
+class Moses(Spaces):
+    """Moses, but it keeps combining marks and inner apostrophes in their words."""
+
+    def __init__(self, language: str) -> None:
+        from sacremoses import MosesDetokenizer, MosesTokenizer  # slow, and training needs none
+
+        self.tokenizer = MosesTokenizer(language)
+        self.tokenizer.PAD_NOT_ISALNUM = SYMBOL, r" \1 "
+        self.tokenizer.NON_SPECIFIC_APOSTROPHE = OUTER_APOSTROPHE, " ' "
+        self.detokenizer = MosesDetokenizer(language)
+        # Moses pairs quotes by counting. Curved ones show their side, so they are left to us.
+        self.detokenizer.IS_OPEN_QUOTE = regex.compile(r"^['\"`]+$")
+        opening, closing = QUOTES.get(language, ("“‘«", "”’»"))
+        self.stray_space = regex.compile(
+            rf"(?<=[{opening}]|{FULL_WIDTH_MARK}) | (?=[{closing}…।॥؟،؛۔።፣፤]|{FULL_WIDTH_MARK})"
+        )
+
+    def tokenize(self, line: str) -> str:
+        return self.tokenizer.tokenize(line, escape=False, return_str=True)
+
+    def detokenize(self, line: str) -> str:
+        return self.stray_space.sub("", self.detokenizer.detokenize(line.split(), unescape=False))
+
+
+class Jieba(Moses):
+    """jieba finds the Chinese words, and Moses splits what is between them."""
+
+    def __init__(self) -> None:
+        import rjieba  # it loads its dictionary
+
+        super().__init__("zh")
+        self.cut = rjieba.cut
+
+    def tokenize(self, line: str) -> str:
+        return super().tokenize(HAN.sub(lambda run: f" {' '.join(self.cut(run[0]))} ", line))
+
+    def detokenize(self, line: str) -> str:
+        return SPACE_BESIDE_HAN.sub("", super().detokenize(line))
+
+
+class StockMoses(Spaces):
+    """Moses as it made somebody else's data. Its two options show in their dictionary."""
+
+    def __init__(self, language: str, vocabulary: Collection[str]) -> None:
+        from sacremoses import MosesDetokenizer, MosesTokenizer
+
+        self.tokenizer = MosesTokenizer(language)
+        self.detokenizer = MosesDetokenizer(language)
+        # A small vocabulary holds only the first subword of the hyphen's mark.
+        self.splits_hyphens = any(mark in vocabulary for mark in ("@-@", "@-@@", "@@@"))
+        self.escapes = any(s.startswith(MOSES_ESCAPES) for s in vocabulary) or not any(
+            mark in symbol for symbol in vocabulary for mark in "'\""
+        )
+
+    def tokenize(self, line: str) -> str:
+        return self.tokenizer.tokenize(
+            line, aggressive_dash_splits=self.splits_hyphens, escape=self.escapes, return_str=True
+        )
+
+    def detokenize(self, line: str) -> str:
+        return self.detokenizer.detokenize(line.split())

@@ -18,12 +18,11 @@ from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_folder, write_lines
 from fairseq_s2sdm.text.binarized import binarize, build_dictionary, dictionary_path
 from fairseq_s2sdm.text.cleaning import fault_of_subwords, fault_of_text, require_some, sound_pairs
-from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.folder import DataFolder, raw_path, write_references
 from fairseq_s2sdm.text.languages import CHINESE, base_language, folder_code, moses_knows
 from fairseq_s2sdm.text.pipeline import SUBWORD_FILES, TextPipeline, TextSettings
-from fairseq_s2sdm.text.raw_text import raw_path, write_references
 from fairseq_s2sdm.text.settings import FolderSettings
-from fairseq_s2sdm.text.subword_learning import learn_byte_pairs, learn_sentencepieces
+from fairseq_s2sdm.text.subwords import learn_byte_pairs, learn_sentencepieces
 from fairseq_s2sdm.text.text import Example, Pair
 
 logger = logging.getLogger(__name__)

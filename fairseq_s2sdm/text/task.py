@@ -20,8 +20,7 @@ from fairseq_s2sdm.engine.dictionaries import keep_dictionaries
 from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.metrics.translation import Metric, References, metrics_for, translation_metrics
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.options import TextOptions
-from fairseq_s2sdm.text.settings import FolderSettings
+from fairseq_s2sdm.text.settings import FolderSettings, TextOptions
 
 logger = logging.getLogger(__name__)
 

@@ -4,14 +4,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-from fairseq_s2sdm.files import (  # noqa: F401
-    MAX_FILE_BYTES,
-    check_size,
-    file_lines,
-    read_text,
-    stream_lines,
-    write_lines,
-)
+from fairseq_s2sdm.files import file_lines
 
 Pair = tuple[str, str]  # a source sentence and its target
 Example = tuple[str, ...]  # a source sentence and one reference or more

@@ -10,6 +10,7 @@ import torch
 
 from fairseq_s2sdm import Translator
 from fairseq_s2sdm.cli.main import main
+from fairseq_s2sdm.files import write_lines
 from fairseq_s2sdm.inference.analysis import (
     break_down,
     mean_ranks,
@@ -19,7 +20,6 @@ from fairseq_s2sdm.inference.analysis import (
 from fairseq_s2sdm.inference.ensemble import Ensemble
 from fairseq_s2sdm.pages.charts import scatter
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.text import write_lines
 from tests import toy
 from tests.inference import stock_models
 from tests.inference.stock_models import REFERENCES, SOURCES

@@ -5,8 +5,8 @@ import pytest
 import sacrebleu
 
 from fairseq_s2sdm.cli.main import main
+from fairseq_s2sdm.files import write_lines
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.text import write_lines
 from tests.commands import run
 from tests.inference import stock_models
 from tests.inference.stock_models import REFERENCES, SOURCES

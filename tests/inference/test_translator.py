@@ -10,7 +10,7 @@ from fairseq_s2sdm.inference import translator
 from fairseq_s2sdm.inference.checkpoints import export_model
 from fairseq_s2sdm.inference.translator import cut_to_fit
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.options import TextOptions
+from fairseq_s2sdm.text.settings import TextOptions
 from tests.commands import run
 from tests.inference import stock_models
 from tests.inference.stock_models import REFERENCES, SOURCES, detokenised

@@ -4,10 +4,10 @@ import pytest
 import sacrebleu
 
 from fairseq_s2sdm.experiments.datasets.text import TextDataset
+from fairseq_s2sdm.files import write_lines
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.options import TextOptions
 from fairseq_s2sdm.text.scoring import bleu_metric, corpus_score
-from fairseq_s2sdm.text.text import write_lines
+from fairseq_s2sdm.text.settings import TextOptions
 from tests.text.preparing import prepare, prepare_pairs, through_ids, write_sides
 
 PAIRS = [

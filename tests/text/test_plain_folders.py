@@ -8,7 +8,7 @@ from fairseq_cli import preprocess
 
 from fairseq_s2sdm import UserError
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.options import TextOptions
+from fairseq_s2sdm.text.settings import TextOptions
 from tests.text.preparing import write_sides
 
 KNOWN = ("Es ist ge@@ kocht .", "It &apos;s cook@@ ed .")

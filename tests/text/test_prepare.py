@@ -12,7 +12,7 @@ from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe
 
 from fairseq_s2sdm.text.demo_corpus import SIZES, generate
-from fairseq_s2sdm.text.subword_learning import best_merges
+from fairseq_s2sdm.text.subwords import best_merges
 from tests.text.preparing import (
     PAIRS,
     contents,

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from fairseq_s2sdm.text.splitting import split_off
+from fairseq_s2sdm.text.cleaning import split_off
 from tests.text.preparing import PAIRS, prepare, raw_pairs, write_sides
 
 

@@ -8,7 +8,7 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from fairseq_s2sdm import UserError
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.options import TextOptions
+from fairseq_s2sdm.text.settings import TextOptions
 from tests.text.preparing import PAIRS, contents, prepare_pairs
 
 

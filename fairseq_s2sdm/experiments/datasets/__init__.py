@@ -9,7 +9,7 @@ from fairseq_s2sdm.experiments.datasets.captions import CaptionDataset
 from fairseq_s2sdm.experiments.datasets.text import TextDataset
 from fairseq_s2sdm.metrics.translation import DEFAULT_METRIC
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.options import TextOptions
+from fairseq_s2sdm.text.settings import TextOptions
 
 
 def open_dataset(

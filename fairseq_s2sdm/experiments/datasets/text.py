@@ -19,8 +19,7 @@ from fairseq_s2sdm.inference.checkpoints import Checkpoint, export_model, requir
 from fairseq_s2sdm.metrics.translation import References, metrics_for
 from fairseq_s2sdm.text import recipe
 from fairseq_s2sdm.text.binarized import binarize
-from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.raw_text import write_references
+from fairseq_s2sdm.text.folder import DataFolder, write_references
 from fairseq_s2sdm.text.settings import FolderSettings
 
 logger = logging.getLogger(__name__)

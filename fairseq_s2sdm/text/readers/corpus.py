@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.text.cleaning import split_off, warn_of_overlap
 from fairseq_s2sdm.text.readers.orientation import require_right_way_round
 from fairseq_s2sdm.text.readers.pairs import read_table
 from fairseq_s2sdm.text.readers.sides import pairs_of, read_prefix, side_file
 from fairseq_s2sdm.text.shifts import in_step
-from fairseq_s2sdm.text.splitting import split_off, warn_of_overlap
 from fairseq_s2sdm.text.text import Example, Pair
 
 logger = logging.getLogger(__name__)

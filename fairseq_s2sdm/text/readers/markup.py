@@ -10,7 +10,8 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.readers.tables import Table, file_chunks, keyed_table
+from fairseq_s2sdm.files import file_chunks
+from fairseq_s2sdm.text.readers.tables import Table, keyed_table
 from fairseq_s2sdm.text.text import normalize
 
 MAX_DEPTH = 100

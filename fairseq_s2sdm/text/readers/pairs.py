@@ -8,6 +8,7 @@ from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.files import file_chunks
 from fairseq_s2sdm.text.readers.columns import MAX_TITLE_ROWS, Layout, find_layout
 from fairseq_s2sdm.text.readers.headings import read_heading
 from fairseq_s2sdm.text.readers.markup import xml_table
@@ -18,7 +19,6 @@ from fairseq_s2sdm.text.readers.tables import (
     Row,
     Table,
     delimited_table,
-    file_chunks,
     filled,
     workbook_sheets,
 )

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.readers.tables import Table, file_chunks, keyed_table
+from fairseq_s2sdm.files import file_chunks
+from fairseq_s2sdm.text.readers.tables import Table, keyed_table
 
 MAX_DEPTH = 20
 LIST_ITEMS = 10  # a list of tokens must not make a column of each

@@ -1,11 +1,9 @@
 """The rows of a CSV, TSV or XLSX file, whichever program saved it, and cells for our own."""
 
 import csv
-import gzip
 import re
 import warnings
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,14 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.files import MAX_LINE_BYTES, check_size, file_lines
+from fairseq_s2sdm.files import MAX_LINE_BYTES, check_size, file_chunks, file_lines
 from fairseq_s2sdm.text.text import normalize
 
 Row = tuple[int, list[str]]  # the number of its first line, and its cells
 
 WORKBOOKS = (".xlsx", ".xlsm")
 MAX_COLUMNS = 1000
-CHUNK_BYTES = 1 << 16
 SEPARATORS = "\t;,|"  # the rarer in a sentence, the earlier
 SAMPLE_LINES = 1000
 QUOTED_CELL = r'"[^"]*(?:""[^"]*)*"'
@@ -50,19 +47,6 @@ def filled(rows: Iterable[Row]) -> Iterator[Row]:
 def as_cell(text: str) -> str:
     """For the TSV that we write. Normalised text holds no tab or line break, so needs no quotes."""
     return f"'{text}" if (text := normalize(text)).startswith(SPECIAL_STARTS) else text
-
-
-def file_chunks(path: Path) -> Iterator[bytes]:
-    """A plain or gzipped file, for the formats that need not have short lines."""
-    check_size(path.stat().st_size, str(path))
-    size = 0
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            while chunk := stream.read(CHUNK_BYTES):
-                check_size(size := size + len(chunk), str(path))
-                yield chunk
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise UserError(f"{path} is not a whole gzip file: {error}") from None
 
 
 def keyed_table(path: Path, records: Iterable[tuple[int, dict[str, str]]]) -> Table:
