@@ -222,9 +222,9 @@ SOURCES = ["Ulm a Bonn Jena", "Köln", "Kiel Hof"]
 
 @pytest.fixture(scope="module")
 def ignorant(tmp_path_factory):
-    """A model that answers `b <unk> <unk>` to everything."""
+    """A model that answers `b <unk>` to everything."""
     folder = tmp_path_factory.mktemp("ignorant")
-    toy.write_folder(folder, [("a b", "b Paris Rome")] * 8, words=["a", "b"])
+    toy.write_folder(folder, [("a b", "b Paris")] * 8, words=["a", "b"])
     toy.train(
         folder,
         f"{toy.MLE} --max-update 30 --lr 0.05 --batch-size 1 --disable-validation",
@@ -257,5 +257,5 @@ def test_replace_unk_takes_the_aligned_source_word(ignorant, monkeypatch, capsys
         for source, links in zip(SOURCES, alignments, strict=True)
     ]
     assert printed("H", "--replace-unk") == expected
-    assert expected[1] == ["b", "Köln", "Köln"]
-    assert printed("H", "--replace-unk table")[1] == ["b", "Cologne", "Cologne"]
+    assert expected[1] == ["b", "Köln"]
+    assert printed("H", "--replace-unk table")[1] == ["b", "Cologne"]
