@@ -15,6 +15,7 @@ from sacrebleu.metrics import BLEU, CHRF
 
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.languages import CHINESE, WRITTEN_WITHOUT_SPACES, base_language
+from fairseq_s2sdm.text.text import ZERO_WIDTH_SPACE
 
 NAMES = {"chrf++": "chrF++", "bleu": "BLEU", "chrf": "chrF", "exact": "Exact match"}
 DEFAULT_METRIC = "chrf++"
@@ -50,7 +51,8 @@ class SacreMetric(Metric):
         if len(hypotheses) != len(references):
             raise ValueError(f"{len(hypotheses)} hypotheses for {len(references)} references")
         # sacreBLEU takes a list for each reference, with None where a sentence has fewer.
-        streams = list(zip_longest(*references))
+        streams = list(zip_longest(*(map(_visible, own) for own in references)))
+        hypotheses = list(map(_visible, hypotheses))
         return np.array(self.metric._extract_corpus_statistics(hypotheses, streams))
 
     def score(self, statistics: np.ndarray) -> float:
@@ -80,7 +82,12 @@ class ExactMatch(Metric):
         return f"case:{'lc' if self.lowercase else 'mixed'}"
 
     def _words(self, line: str) -> list[str]:
-        return (line.lower() if self.lowercase else line).split()
+        return _visible(line.lower() if self.lowercase else line).split()
+
+
+def _visible(line: str) -> str:
+    """Writers of Khmer may or may not mark the ends of words, and a reader sees no difference."""
+    return line.replace(ZERO_WIDTH_SPACE, "")
 
 
 def translation_metrics(

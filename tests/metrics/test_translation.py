@@ -64,3 +64,10 @@ def test_systems_of_equal_quality_are_seldom_separated():
     p_values = [bootstrap(output(0.2, n), output(0.2, 100 + n)).p for n in range(20)]
     assert sum(p < 0.05 for p in p_values) <= 3
     assert 0.3 < np.mean(p_values) < 0.7  # they are uniform
+
+
+def test_khmer_scores_the_same_with_or_without_its_zero_width_spaces():
+    marked = "ខ្ញុំ\u200bអាន\u200bសៀវភៅ"
+    plain = marked.replace("\u200b", "")
+    for metric in translation_metrics("km").values():
+        assert metric.corpus_score([plain, marked], [[marked], [plain]]) == pytest.approx(100)
