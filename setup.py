@@ -1,3 +1,6 @@
+import os
+import sys
+from importlib.metadata import distributions
 from pathlib import Path
 
 from setuptools import find_packages, setup
@@ -15,6 +18,24 @@ class BuildWithStartupHook(build_py):
         self.copy_file("compat/fairseq_s2sdm_compat.pth", folder)
 
 
+def has_a_fairseq_of_its_own() -> bool:
+    """Whether the environment that we are built for has any fairseq but PyPI's, as PyPI has it.
+
+    To require fairseq there would damage it. A fork with another name or an older version would be
+    overwritten, and conda-forge's would lose its hydra 1.3, because its metadata asks for 1.0.
+    uv builds in an environment of its own, so we also look at those that it would install into.
+    """
+    activated = [Path(folder).parent for folder in os.get_exec_path()[:2]]
+    prefixes = [sys.prefix, sys.base_prefix, *activated, Path(os.getenv("PWD", ""), ".venv")]
+    for site in (site for each in prefixes for site in Path(each).glob("lib/*/site-packages")):
+        versions = {each.name: each.version for each in distributions(path=[str(site)])}
+        files = site / "fairseq", site / "fairseq.egg-link"
+        is_stock = (versions.get("fairseq"), versions.get("hydra-core")) == ("0.12.2", "1.0.7")
+        if ("fairseq" in versions or any(map(Path.exists, files))) and not is_stock:
+            return True
+    return False
+
+
 setup(
     name="fairseq-s2sdm",
     version="0.1.0",
@@ -27,7 +48,7 @@ setup(
     package_data={"": ["*.html", "*.css"]},
     cmdclass={"build_py": BuildWithStartupHook},
     install_requires=[
-        "fairseq>=0.12.2,<0.13",
+        *([] if has_a_fairseq_of_its_own() else ["fairseq>=0.12.2"]),
         "torch>=1.13",
         "sacrebleu>=2.3,<3",
         "sacremoses>=0.1,<1",

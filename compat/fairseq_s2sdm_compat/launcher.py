@@ -5,6 +5,7 @@ should not, so the list lives outside that package.
 """
 
 import argparse
+import importlib.util
 import sys
 
 COMMANDS = {
@@ -31,6 +32,8 @@ def main() -> None:
     for name, summary in COMMANDS.items():
         subcommands.add_parser(name, help=summary)
     overview.parse_args(sys.argv[1:2] or ["--help"])  # it exits unless a command is named
+    if importlib.util.find_spec("fairseq") is None:
+        sys.exit("s2sdm: fairseq is not installed. Run: uv pip install fairseq==0.12.2")
 
     from fairseq_s2sdm.cli.main import main as run_command
 
