@@ -95,8 +95,7 @@ def one_round(trainers: dict[str, Trainer], batch: dict) -> dict[str, float]:
 
 def bare_seconds(trainer: Trainer, times: dict[str, float]) -> float:
     """An update with N stock encoder passes and N × M decoder passes, and nothing added."""
-    matching = trainer.get_criterion().matching
-    sources, targets = matching.source.samples, matching.target.samples
+    sources, targets = (side.samples for side in trainer.get_criterion().sides)
     decoder = times["both"] - times["encoder"]
     return times["mle"] + (sources - 1) * times["encoder"] + (sources * targets - 1) * decoder
 

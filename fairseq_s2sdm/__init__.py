@@ -10,9 +10,12 @@ from fairseq_s2sdm.augmenters.base import (
     Augmenter,
     AugmenterSettings,
     LearntAugmenter,
+    PairAugmenter,
     Paraphrases,
+    register_augmenter,
 )
-from fairseq_s2sdm.augmenters.registry import register_augmenter
+from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.engine.corpus import Corpus
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.captioner import Captioner
 from fairseq_s2sdm.inference.paraphraser import Paraphrase, Paraphraser
@@ -21,8 +24,11 @@ from fairseq_s2sdm.inference.translator import Translator
 __all__ = [
     "Augmenter",
     "AugmenterSettings",
+    "Batch",
     "Captioner",
+    "Corpus",
     "LearntAugmenter",
+    "PairAugmenter",
     "Paraphrase",
     "Paraphraser",
     "Paraphrases",

@@ -1,6 +1,8 @@
 import copy
+import logging
 from types import SimpleNamespace
 
+import pytest
 import torch
 from omegaconf import basecontainer
 
@@ -15,3 +17,10 @@ def copy_without_parent(node):
 # To assign a node, omegaconf 2.0 copies its whole tree and then drops all but the node. That takes
 # a second of each set of flags that a test parses. Commands that the tests start are not patched.
 basecontainer.copy = SimpleNamespace(deepcopy=copy_without_parent)
+
+
+@pytest.fixture(autouse=True)
+def log_reaches_pytest():
+    """A command, run by an earlier test or fixture, points our logger at its standard error."""
+    logger = logging.getLogger("fairseq_s2sdm")
+    logger.handlers, logger.propagate = [], True

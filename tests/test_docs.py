@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fairseq_s2sdm.augmenters.registry import AUGMENTERS
+from fairseq_s2sdm.augmenters.base import AUGMENTERS
 from tests import toy
 
 ROOT = Path(__file__).parents[1]

@@ -1,16 +1,62 @@
-"""What an augmenter is. Token tensors are padded on the right, and everything is in fp32."""
+"""The three kinds of augmenter, and the registry that the flags choose them from.
 
+An `Augmenter` paraphrases the text of one side, a `FeatureAugmenter` adds noise to an image, and a
+`PairAugmenter` edits both sides together. Tokens are padded on the right, and all is in fp32.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from fairseq.data import Dictionary
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from fairseq_s2sdm.augmenters.vocabulary import likeliest_language, ordinary_tokens
-from fairseq_s2sdm.matching.estimator import augmenter_surrogate
+from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.engine.corpus import Corpus
+from fairseq_s2sdm.engine.dictionaries import dictionary_hash
+from fairseq_s2sdm.metrics.rewards import SIMILARITIES
 
 NEVER = -1e4  # a logit whose probability is exactly zero, and whose product with zero is too
+MOST_LOGITS = 2**24  # that an augmenter holds at once
+
+AUGMENTERS: dict[str, Any] = {}
+Registered = TypeVar("Registered", bound=type)
+
+
+def register_augmenter(name: str) -> Callable[[Registered], Registered]:
+    """For --dm-source-augmenter and --dm-target-augmenter, or for --dm-pair-augmenters."""
+
+    def register(augmenter: Registered) -> Registered:
+        if name in AUGMENTERS:
+            raise ValueError(f"an augmenter named {name!r} is already registered")
+        AUGMENTERS[name] = augmenter
+        return augmenter
+
+    return register
+
+
+def names_of(kind: type) -> list[str]:
+    return sorted(name for name, augmenter in AUGMENTERS.items() if issubclass(augmenter, kind))
+
+
+class PairAugmenter:
+    """Edits a pair's two sides together. The sides' own augmenters then paraphrase the result.
+
+    No checkpoint stores it, so `fit` must find the same at every start and on every rank.
+    """
+
+    def __init__(self, cfg: Any) -> None:
+        self.cfg = cfg  # the criterion's flags
+
+    def fit(self, corpus: Corpus) -> None:
+        """Called before the first update. What a batch needs belongs on `corpus.device`."""
+
+    def __call__(self, batch: Batch) -> Batch:
+        """The batch with another `source` or `target`, drawn with torch's global generator."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -19,6 +65,7 @@ class AugmenterSettings:
     edit_rate: float
     width: int = 64
     protected_prefix: int = 0  # tokens at the start of each sentence that are never edited
+    synonyms: int = 0  # the most to keep for a word
 
 
 @dataclass(frozen=True)
@@ -28,9 +75,27 @@ class Paraphrases:
     edits: Tensor  # (batch, samples), the tokens changed
 
 
+@dataclass(frozen=True)
+class SoftLabels:
+    """A target's distribution position by position: the reference token or else a substitute."""
+
+    reference: Tensor  # (positions,)
+    gate: Tensor  # (positions,), the probability of a substitute
+    edited: Tensor  # (positions,), where the sampled target differs from the reference
+    log_substitutes: Tensor  # (edits, vocabulary), finite even where the probability is zero
+
+    def part(self, start: int, length: int) -> "SoftLabels":
+        span, earlier = slice(start, start + length), int(self.edited[:start].sum())
+        edits = slice(earlier, earlier + int(self.edited[span].sum()))
+        return SoftLabels(
+            self.reference[span], self.gate[span], self.edited[span], self.log_substitutes[edits]
+        )
+
+
 class Augmenter(nn.Module):
     """A distribution over paraphrases of a sentence. A fixed one needs `sample` alone."""
 
+    gradient: ClassVar[str] = "none"  # how it learns in matching: see matching/sides.py
     token_counts: Tensor  # (languages, vocabulary)
 
     def __init__(self, dictionary: Dictionary, settings: AugmenterSettings) -> None:
@@ -40,6 +105,16 @@ class Augmenter(nn.Module):
         self.max_length = 2**30
         # A token that has no count is never edited, and never written in place of another.
         self.register_buffer("token_counts", ordinary_tokens(dictionary).float().unsqueeze(0))
+
+    def sample(self, reference: Tensor, count: int) -> Paraphrases:
+        """Draws `count` paraphrases of each row of (batch, time), with torch's global generator."""
+        raise NotImplementedError
+
+    def fit(self, corpus: Corpus, side: str) -> None:
+        """Called before the first update, with "source" or "target"."""
+        if len(corpus):
+            self.restrict_to(corpus.token_counts(side))
+        self.to(corpus.device).max_length = corpus.max_lengths[side]
 
     def restrict_to(self, token_counts: Tensor) -> None:
         """Confines edits to the ordinary tokens seen on this side of the training data."""
@@ -66,14 +141,21 @@ class Augmenter(nn.Module):
         seen = self.token_counts[self.languages(reference), reference] > 0
         return seen & (positions >= self.settings.protected_prefix)
 
-    def sample(self, reference: Tensor, count: int) -> Paraphrases:
-        """Draws `count` paraphrases of each row of (batch, time), with torch's global generator."""
-        raise NotImplementedError
+    def measure(self, reference: Tensor, drawn: Paraphrases, fidelity: str) -> tuple[Tensor, ...]:
+        """The samples' fidelity, the references' lengths, and the tokens open to an edit."""
+        repeated = reference.repeat_interleave(drawn.tokens.size(1), dim=0)
+        similarity = SIMILARITIES[fidelity](drawn.tokens.flatten(0, 1), repeated, self.pad)
+        lengths = reference.ne(self.pad).sum(dim=1, keepdim=True)
+        return similarity.view_as(drawn.edits), lengths, self.editable(repeated).sum()
+
+    def identify_input(self) -> str:
+        return dictionary_hash(self.dictionary)
 
 
 class LearntAugmenter(Augmenter):
     """An augmenter that pre-trains on the references, and then follows the matching objective."""
 
+    gradient = "score_function"
     meets_rate_exactly: ClassVar[bool] = True  # otherwise it is steered through `steer`
 
     def pretraining_loss(self, reference: Tensor) -> Tensor:
@@ -87,18 +169,59 @@ class LearntAugmenter(Augmenter):
     def steer(self, excess: float) -> None:
         """Called after an update, with how far the edit rate ran over its target, in log-odds."""
 
-    def surrogate(
-        self,
-        reference: Tensor,
-        paraphrases: Paraphrases,
-        cost: Tensor,
-        *,
-        credit: Tensor | float,
-        baseline: Tensor,
-    ) -> Tensor:
-        """The loss whose gradient trains this augmenter in matching."""
-        log_prob = self.log_prob(reference, paraphrases.tokens)
-        return augmenter_surrogate(log_prob, cost, credit=credit, baseline=baseline)
+    def soft_labels(self, reference: Tensor, sampled: Tensor, scored: Tensor) -> SoftLabels:
+        """For the gradient "soft_labels", at the `scored` positions. All are (batch, time)."""
+        raise NotImplementedError
+
+
+@register_augmenter("none")
+class NoAugmenter(Augmenter):
+    """The reference itself."""
+
+    def sample(self, reference: Tensor, count: int) -> Paraphrases:
+        zeros = self.token_counts.new_zeros(len(reference), count)
+        return Paraphrases(reference.unsqueeze(1).repeat(1, count, 1), zeros, zeros)
+
+
+class FeatureAugmenter(nn.Module):
+    """A distribution over an image's features, (batch, regions, width). This one adds no noise."""
+
+    gradient: ClassVar[str] = "none"
+
+    def __init__(self, width: int, settings: AugmenterSettings) -> None:
+        super().__init__()
+        self.width, self.settings = width, settings
+
+    def sample(self, reference: Tensor, count: int) -> Paraphrases:
+        """A region of zeros is padding, and must stay so. The result's fields are:
+
+        tokens: the features, as (batch, count, regions, width), with their gradient.
+        log_prob: the negative entropy of one number, averaged, with its gradient.
+        edits: the squared distance from the reference, as a share of its squared norm.
+        """
+        zeros = reference.new_zeros(len(reference), count, dtype=torch.float32)
+        return Paraphrases(reference.float().unsqueeze(1).expand(-1, count, -1, -1), zeros, zeros)
+
+    def fit(self, corpus: Corpus, side: str) -> None:
+        self.to(corpus.device)
+
+    def measure(self, reference: Tensor, drawn: Paraphrases, fidelity: str) -> tuple[Tensor, ...]:
+        """An image counts as one token."""
+        ones = torch.ones_like(drawn.edits)
+        return (1 - drawn.edits).clamp_min(0), ones[:, :1], ones.sum()
+
+    def identify_input(self) -> str:
+        return f"features of width {self.width}"
+
+
+def build_augmenter(dictionary: Dictionary, settings: AugmenterSettings) -> Augmenter:
+    """At an edit rate of zero, every kind is the reference itself."""
+    return AUGMENTERS[settings.kind if settings.edit_rate > 0 else "none"](dictionary, settings)
+
+
+def build_feature_augmenter(width: int, settings: AugmenterSettings) -> FeatureAugmenter:
+    adds_noise = settings.kind != "none" and settings.edit_rate > 0
+    return (AUGMENTERS[settings.kind] if adds_noise else FeatureAugmenter)(width, settings)
 
 
 def log_prob_of(tokens: Tensor, logits: Tensor) -> Tensor:
@@ -106,7 +229,13 @@ def log_prob_of(tokens: Tensor, logits: Tensor) -> Tensor:
     return -nn.functional.cross_entropy(logits, tokens, reduction="none")
 
 
-def draw_tokens(logits: Tensor) -> Tensor:
-    """One token from each row of (positions, vocabulary)."""
-    # For a single draw torch makes a random number for every token; for two, one for each draw.
-    return torch.multinomial(logits.softmax(dim=-1), 2, replacement=True)[:, 0]
+def in_pieces(compute: Callable[..., Tensor], vocabulary: int, *inputs: Tensor) -> Tensor:
+    """`compute(*inputs)`, where the first dimension of each input and the result is positions.
+
+    Logits over a large vocabulary are made a piece at a time, and again in the backward pass.
+    """
+    size = max(1, MOST_LOGITS // vocabulary)
+    if len(inputs[0]) <= size:
+        return compute(*inputs)
+    pieces = zip(*(each.split(size) for each in inputs), strict=True)
+    return torch.cat([checkpoint(compute, *piece, use_reentrant=False) for piece in pieces])

@@ -1,29 +1,35 @@
 """An image's captions are paraphrases of each other already, and some are more typical."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 
 import torch
-from fairseq.data import Dictionary
-from torch import Tensor
 
+from fairseq_s2sdm.augmenters.base import PairAugmenter, register_augmenter
+from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.engine.corpus import Corpus
 from fairseq_s2sdm.metrics.rewards import Reward
 
 
-@dataclass(frozen=True)
-class ConsensusSampler:
-    """Draws a caption in proportion to exp(weight × its reward against all of the image's)."""
+@register_augmenter("consensus")
+class Consensus(PairAugmenter):
+    """Draws a caption in proportion to exp(--dm-consensus × its reward against all the image's)."""
 
-    reward: Reward
-    weight: float
-    dictionary: Dictionary
+    reward: Reward | None = None
 
-    def sample(self, references: Tensor) -> Tensor:
-        """From (batch, captions, time) to (batch, time), with torch's global generator."""
-        pad = self.dictionary.pad()
-        absent = references[..., 0].eq(pad)
-        logits = self.weight * self.reward(references, references).sum(dim=2)
+    def fit(self, corpus: Corpus) -> None:
+        self.dictionary = corpus.dictionaries["target"]
+        if self.cfg.dm_consensus and len(corpus):
+            self.reward = corpus.task.reward(self.cfg.train_subset)
+
+    def __call__(self, batch: Batch) -> Batch:
+        if self.reward is None:
+            return batch
+        references = batch.all_references  # (batch, captions, time)
+        absent = references[..., 0].eq(batch.pad)
+        logits = self.cfg.dm_consensus * self.reward(references, references).sum(dim=2)
         chosen = torch.multinomial(logits.masked_fill(absent, -math.inf).softmax(dim=1), 1)
         captions = references.take_along_dim(chosen.unsqueeze(2), dim=1).squeeze(1)
-        captions = captions[:, : int(captions.ne(pad).sum(dim=1).max())]
-        return captions.masked_fill(captions >= len(self.dictionary), self.dictionary.unk())
+        captions = captions[:, : int(captions.ne(batch.pad).sum(dim=1).max())]
+        rare = captions >= len(self.dictionary)
+        return replace(batch, target=captions.masked_fill(rare, self.dictionary.unk()))

@@ -5,9 +5,13 @@ import math
 import torch
 from torch import Tensor, nn
 
-from fairseq_s2sdm.augmenters.base import NEVER, AugmenterSettings, Paraphrases
-from fairseq_s2sdm.augmenters.features import FeatureAugmenter
-from fairseq_s2sdm.augmenters.registry import register_augmenter
+from fairseq_s2sdm.augmenters.base import (
+    NEVER,
+    AugmenterSettings,
+    FeatureAugmenter,
+    Paraphrases,
+    register_augmenter,
+)
 from fairseq_s2sdm.padding import padded_regions
 
 UNIT_ENTROPY = math.log(2 * math.pi * math.e) / 2
@@ -22,6 +26,8 @@ class GaussianAugmenter(FeatureAugmenter):
     budget holds exactly, with no multiplier, and what is learnt is where the noise goes.
     """
 
+    gradient = "pathwise"
+
     def __init__(self, width: int, settings: AugmenterSettings) -> None:
         super().__init__(width, settings)
         size = settings.width
@@ -35,7 +41,7 @@ class GaussianAugmenter(FeatureAugmenter):
 
     def sample(self, reference: Tensor, count: int) -> Paraphrases:
         shape = (reference.size(1), len(reference), count, self.width)
-        return self.perturb(reference, torch.randn(shape, device=reference.device))
+        return self.perturb(reference.float(), torch.randn(shape, device=reference.device))
 
     def perturb(self, reference: Tensor, unit_noise: Tensor) -> Paraphrases:
         """unit_noise: ε, as (regions, batch, count, width)."""

@@ -1,5 +1,6 @@
 """Our augmenter: one pass gives every position an edit probability and its substitutes."""
 
+import math
 from typing import Any
 
 import torch
@@ -13,22 +14,28 @@ from fairseq_s2sdm.augmenters.base import (
     AugmenterSettings,
     LearntAugmenter,
     Paraphrases,
-    draw_tokens,
+    SoftLabels,
+    in_pieces,
     log_prob_of,
+    register_augmenter,
 )
-from fairseq_s2sdm.augmenters.gates import edit_logits
-from fairseq_s2sdm.augmenters.pieces import in_pieces
-from fairseq_s2sdm.augmenters.registry import register_augmenter
-from fairseq_s2sdm.augmenters.synonyms import Synonyms
-from fairseq_s2sdm.matching.soft_labels import SoftLabels
+from fairseq_s2sdm.augmenters.synonyms import Synonyms, synonyms_in
+from fairseq_s2sdm.engine.corpus import Corpus
+from fairseq_s2sdm.engine.sampling import draw_tokens
 
 WINDOW = 3  # tokens read on each side of a position
 USUAL_FIT = -2.0  # log-odds of a synonym against the word, about which the gates are most sensitive
+PREFERENCE_LIMIT = 3.0  # in log-odds, so that no position is always or never edited
+LAST_RESORT = 10.0  # how far the log-odds of such a position lie below the others
+SEARCH_ROUNDS, SEARCH_PARTS = 3, 16  # as fine as 12 bisections, in a third of the GPU kernels
+RATE_MARGIN = 1e-5  # keeps the log-odds of a rate finite
 
 
 @register_augmenter("parallel")
 class ParallelAugmenter(LearntAugmenter):
     """Pre-trained to guess each token from its neighbours; in matching it sees the token too."""
+
+    gradient = "soft_labels"
 
     def __init__(self, dictionary: Dictionary, settings: AugmenterSettings) -> None:
         super().__init__(dictionary, settings)
@@ -46,6 +53,12 @@ class ParallelAugmenter(LearntAugmenter):
         nn.init.zeros_(self.own_token.weight)
         nn.init.zeros_(self.gate.weight)
         self.synonyms: Synonyms | None = None
+
+    def fit(self, corpus: Corpus, side: str) -> None:
+        """The synonyms take the place of any that a checkpoint brought."""
+        most = self.settings.synonyms
+        self.synonyms = corpus.once(synonyms_in, side, most) if most else None
+        super().fit(corpus, side)
 
     def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
         self.synonyms = None
@@ -79,7 +92,6 @@ class ParallelAugmenter(LearntAugmenter):
         return self.total_log_prob(*self.read(reference), tokens, tokens.ne(reference.unsqueeze(1)))
 
     def soft_labels(self, reference: Tensor, sampled: Tensor, scored: Tensor) -> SoftLabels:
-        """Labels for a paraphrase of each reference, where `scored`. All are (batch, time)."""
         inputs, gate_logits = self.read(reference)
         edited = sampled.ne(reference) & scored
         logits = self.substitute_logits(*(each[edited] for each in inputs))
@@ -141,3 +153,33 @@ class ParallelAugmenter(LearntAugmenter):
         gate_logits = gate_logits.unsqueeze(1)
         decisions = F.logsigmoid(torch.where(edited, gate_logits, -gate_logits))
         return (decisions + torch.zeros_like(decisions).masked_scatter(edited, choices)).sum(dim=-1)
+
+
+def edit_logits(
+    preferences: Tensor, editable: Tensor, rate: float, last_resort: Tensor | None = None
+) -> Tensor:
+    """Log-odds of an edit, as (batch, time). Each row's editable positions average `rate`.
+
+    Positions in the mask `last_resort` are all but spared while the others can meet the rate.
+    """
+    logits = PREFERENCE_LIMIT * torch.tanh(preferences / PREFERENCE_LIMIT)
+    reach = PREFERENCE_LIMIT
+    if last_resort is not None:
+        logits, reach = logits + LAST_RESORT * (0.5 - last_resort.float()), reach + LAST_RESORT / 2
+    rate = min(max(rate, RATE_MARGIN), 1 - RATE_MARGIN)
+
+    def excess(offset: Tensor) -> Tensor:
+        """offset: (..., batch, 1)."""
+        return (((logits + offset).sigmoid() - rate) * editable).sum(dim=-1, keepdim=True)
+
+    with torch.no_grad():
+        offset = logits.new_full((len(logits), 1), math.log(rate / (1 - rate)) - reach)
+        step, cuts = 2 * reach, torch.arange(1, SEARCH_PARTS, device=logits.device).view(-1, 1, 1)
+        for _ in range(SEARCH_ROUNDS):
+            step /= SEARCH_PARTS
+            offset += step * (excess(offset + step * cuts) < 0).sum(dim=0)
+        offset += step / 2
+        gates = (logits + offset).sigmoid()
+        slope = (gates * (1 - gates) * editable).sum(dim=1, keepdim=True).clamp_min(1e-8)
+    # A last Newton step polishes the offset, and has the gradient of the exact solution.
+    return logits + offset - excess(offset) / slope

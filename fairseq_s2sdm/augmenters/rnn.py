@@ -13,12 +13,11 @@ from fairseq_s2sdm.augmenters.base import (
     AugmenterSettings,
     LearntAugmenter,
     Paraphrases,
-    draw_tokens,
+    in_pieces,
     log_prob_of,
+    register_augmenter,
 )
-from fairseq_s2sdm.augmenters.cursor import Cursor
-from fairseq_s2sdm.augmenters.pieces import in_pieces
-from fairseq_s2sdm.augmenters.registry import register_augmenter
+from fairseq_s2sdm.engine.sampling import draw_tokens
 from fairseq_s2sdm.metrics.rewards import edit_distance
 from fairseq_s2sdm.models.attention_gru import AttentionGRUConfig, AttentionGRUModel
 
@@ -101,7 +100,7 @@ class RNNAugmenter(LearntAugmenter):
         chosen = in_pieces(choose, len(self.dictionary), *(each[free] for each in inputs))
         return chosen.new_zeros(rows.shape).masked_scatter(free, chosen).view_as(tokens).sum(dim=-1)
 
-    def start(self, reference: Tensor, count: int) -> tuple[dict[str, Tensor], Cursor]:
+    def start(self, reference: Tensor, count: int) -> tuple[dict[str, Tensor], "Cursor"]:
         """The encoder's output and a cursor, each with `count` rows for a reference."""
         rows = torch.arange(len(reference), device=reference.device).repeat_interleave(count)
         encoded = self.network.encoder.reorder_encoder_out(self.network.encoder(reference), rows)
@@ -121,3 +120,48 @@ class RNNAugmenter(LearntAugmenter):
         """Logits, as (positions, vocabulary)."""
         bonus = self.copy_bonus.expand(len(expected), 1)
         return self.token_logits(features, languages).scatter_add_(1, expected.unsqueeze(1), bonus)
+
+
+class Cursor:
+    """Knows, for each row, which reference token would come next in a faithful copy.
+
+    It depends on the tokens written so far alone, so probabilities that use it stay exact. It
+    never passes a protected token that has not been written, and never lets a row outgrow
+    `max_length` or twice its reference.
+    """
+
+    def __init__(self, reference: Tensor, editable: Tensor, pad: int, max_length: int) -> None:
+        """reference, editable: (rows, time)."""
+        self.reference = F.pad(reference, (0, 2), value=pad)
+        self.editable = F.pad(editable, (0, 2), value=False)
+        self.lengths = reference.ne(pad).sum(dim=1)
+        self.room = (2 * self.lengths).clamp_max(max_length)
+        self.place = torch.zeros_like(self.lengths)
+        self.after_last_match = torch.zeros_like(self.lengths)
+
+    @property
+    def expected(self) -> Tensor:
+        """As (rows,). It is padding once a row is finished."""
+        return at(self.reference, self.place)
+
+    @property
+    def free(self) -> Tensor:
+        """Whether anything but the expected token may be written, as (rows,)."""
+        return at(self.editable, self.place)
+
+    def advance(self, written: Tensor) -> None:
+        self.room -= 1
+        copied = written.eq(self.expected)
+        # The reference picks up where it was left: the tokens in between were insertions.
+        resumed = written.eq(at(self.reference, self.after_last_match)) & ~copied
+        resumed &= self.lengths - self.after_last_match - 1 <= self.room
+        deleted = written.eq(at(self.reference, self.place + 1)) & ~copied & ~resumed
+        deleted &= at(self.editable, self.place + 1)
+
+        place = torch.where(resumed, self.after_last_match, self.place) + 1 + deleted
+        self.place = torch.minimum(place, self.lengths)
+        self.after_last_match = self.place.where(copied | resumed | deleted, self.after_last_match)
+
+
+def at(rows: Tensor, places: Tensor) -> Tensor:
+    return rows.gather(1, places.unsqueeze(1)).squeeze(1)

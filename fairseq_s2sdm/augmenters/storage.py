@@ -1,46 +1,39 @@
-"""Augmenters in a checkpoint: plain tensors, numbers and strings, which any fairseq can load."""
+"""Augmenters in a checkpoint: plain tensors, numbers and strings, which any fairseq can load.
+
+Format 2 added the synonyms to the weights. Format 1 is format 2 without them.
+"""
 
 import dataclasses
-import hashlib
 from typing import Any
 
 from fairseq.data import Dictionary
 
-from fairseq_s2sdm.augmenters.base import Augmenter, AugmenterSettings
-from fairseq_s2sdm.augmenters.features import FeatureAugmenter
-from fairseq_s2sdm.augmenters.registry import AUGMENTERS, build_augmenter
+from fairseq_s2sdm.augmenters.base import (
+    AUGMENTERS,
+    Augmenter,
+    AugmenterSettings,
+    FeatureAugmenter,
+    build_augmenter,
+)
+from fairseq_s2sdm.engine.dictionaries import dictionary_hash
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.files import refuse_newer_format
 
 VERSION_KEY, FORMAT_VERSION = "s2sdm_format_version", 2
 
 
 def holds_augmenters(criterion_state: dict[str, Any] | None) -> bool:
     """Whether a checkpoint's `criterion` entry is ours. One from a later release is refused."""
-    version = (criterion_state or {}).get(VERSION_KEY)
-    if version is not None and version > FORMAT_VERSION:
-        raise UserError(
-            f"the checkpoint's augmenters are in format {version}, and this release reads up to "
-            f"format {FORMAT_VERSION}. Upgrade fairseq-s2sdm."
-        )
-    return version is not None
-
-
-def dictionary_hash(dictionary: Dictionary) -> str:
-    return hashlib.sha256("\n".join(dictionary.symbols).encode()).hexdigest()
-
-
-def identity_of_input(augmenter: Augmenter | FeatureAugmenter) -> str:
-    if isinstance(augmenter, FeatureAugmenter):
-        return f"features of width {augmenter.width}"
-    return dictionary_hash(augmenter.dictionary)
+    version = (criterion_state or {}).get(VERSION_KEY, 0)
+    refuse_newer_format("the checkpoint's entry of augmenters", version, FORMAT_VERSION)
+    return version > 0
 
 
 def describe(augmenter: Augmenter | FeatureAugmenter) -> dict[str, Any]:
-    return {
-        "settings": dataclasses.asdict(augmenter.settings),
-        "dictionary": identity_of_input(augmenter),
-        "weights": augmenter.state_dict(),
-    }
+    settings = dataclasses.asdict(augmenter.settings)
+    del settings["synonyms"]  # the weights hold the synonyms themselves
+    input_name, weights = augmenter.identify_input(), augmenter.state_dict()
+    return {"settings": settings, "dictionary": input_name, "weights": weights}
 
 
 def fits(saved: dict[str, Any], augmenter: Augmenter | FeatureAugmenter) -> bool:
@@ -48,13 +41,13 @@ def fits(saved: dict[str, Any], augmenter: Augmenter | FeatureAugmenter) -> bool
     settings = AugmenterSettings(**saved["settings"])
     return (
         (settings.kind, settings.width) == (augmenter.settings.kind, augmenter.settings.width)
-        and saved["dictionary"] == identity_of_input(augmenter)
+        and saved["dictionary"] == augmenter.identify_input()
         and without_synonyms(saved["weights"]) == without_synonyms(augmenter.state_dict())
     )
 
 
 def without_synonyms(weights: dict[str, Any]) -> set[str]:
-    """Their names. Training finds the synonyms again when it starts, and format 1 has none."""
+    """Their names. Training finds the synonyms again when it starts."""
     return {name for name in weights if not name.startswith("synonyms.")}
 
 

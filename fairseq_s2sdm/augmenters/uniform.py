@@ -1,13 +1,14 @@
+"""A control that learns nothing, and SwitchOut's noise."""
+
 import torch
 from torch import Tensor
 
-from fairseq_s2sdm.augmenters.base import Augmenter, Paraphrases
-from fairseq_s2sdm.augmenters.registry import register_augmenter
+from fairseq_s2sdm.augmenters.base import Augmenter, Paraphrases, register_augmenter
 
 
 @register_augmenter("uniform")
 class UniformAugmenter(Augmenter):
-    """Replaces each token, at the edit rate, by any other. It learns nothing: a control."""
+    """Replaces each token, at the edit rate, by any other."""
 
     def sample(self, reference: Tensor, count: int) -> Paraphrases:
         tokens = reference.unsqueeze(1).repeat(1, count, 1)

@@ -16,11 +16,14 @@ from fairseq_s2sdm.cli.options import (
 )
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import require_vacant, stream_lines
-from fairseq_s2sdm.inference.augmented_corpus import LINES_AT_ONCE, write_augmented_corpus
+from fairseq_s2sdm.inference.augmented_corpus import (
+    LINES_AT_ONCE,
+    TextSwapper,
+    write_augmented_corpus,
+)
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.paraphrase_formats import as_diff, as_jsonl, as_tsv
 from fairseq_s2sdm.inference.paraphraser import SIDES, Paraphraser, check_count
-from fairseq_s2sdm.inference.text_swapper import TextSwapper
 from fairseq_s2sdm.text.readers.sides import pairs_of, read_prefix
 from fairseq_s2sdm.text.text import normalize, read_lines
 

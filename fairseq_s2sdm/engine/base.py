@@ -1,4 +1,4 @@
-"""What all our criteria share."""
+"""What all our criteria share: from fairseq's sample to `training_loss`, and back to its log."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ from fairseq.criterions import CRITERION_DATACLASS_REGISTRY
 from fairseq.criterions.label_smoothed_cross_entropy import (
     LabelSmoothedCrossEntropyCriterion,
 )
+from fairseq.logging import metrics
 from torch import Tensor
 
 from fairseq_s2sdm.engine.batch import Batch
@@ -22,6 +23,7 @@ from fairseq_s2sdm.engine.flags import (
     check_task,
     check_values,
 )
+from fairseq_s2sdm.engine.grid import Chunk, Scored
 from fairseq_s2sdm.engine.task_hooks import observe
 
 Log = dict[str, Any]
@@ -32,6 +34,7 @@ class TrainingCriterion(LabelSmoothedCrossEntropyCriterion):
     pairs, so its loss compares with that of any other run."""
 
     name: ClassVar[str]
+    averages: ClassVar[dict[str, str]]  # each logged figure, and the count that it is divided by
 
     def __init__(self, cfg: TrainingCriterionConfig, task: Any) -> None:
         check_task(task, self.name)
@@ -83,9 +86,32 @@ class TrainingCriterion(LabelSmoothedCrossEntropyCriterion):
     ) -> tuple[Tensor, int, Log]:
         return super().forward(model, sample, reduce)
 
+    def token_losses(self, chunk: Chunk, scores: Tensor, sums: Tensor, share: float = 1) -> Scored:
+        """Label-smoothed cross-entropy, as (positions,), summed over the chunk's first views.
+
+        scores, sums: as in a `Reading`. Each view counts for `share` of the batch's `nll_loss`.
+        """
+        figures = chunk.accuracy(scores.size(1)) if self.report_accuracy else {}
+        figures["nll_loss"] = -share * scores.detach().sum()
+        return chunk.label_smoothed(-scores, -sums, self.eps).sum(dim=1), figures
+
     @contextmanager
     def randomness(self, device: torch.device) -> Iterator[None]:
         """Draws that differ by update, batch and rank, and are the same after a resume."""
         key = (self.cfg.seed, self.progress.update, self.progress.batch, rank())
         with private_randomness(device, *key):
             yield
+
+    @classmethod
+    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
+        super().reduce_metrics(logging_outputs)
+        for key, divisor in cls.averages.items():
+            logs = [log for log in logging_outputs if key in log]  # not in validation or a warm-up
+            total, count = (float(sum(log[name] for log in logs)) for name in (key, divisor))
+            if count > 0:
+                metrics.log_scalar(key, total / count, count, priority=60, round=4)
+
+
+def ramp(update: int, length: int) -> float:
+    """Rises in a line from 0 to 1 over `length` updates."""
+    return update / length if update < length else 1.0

@@ -34,6 +34,8 @@ class Batch:
     ignored_prefix: int = 0
     loss_scale: float = 1.0  # for the gradients that the kernel takes ahead of fairseq
     references: Tensor | None = None  # (batch, references, time), where there are several
+    share_done: float = 0.0  # of the budget that was left for matching; 0 if there is no budget
+    swapped: Tensor | int = 0  # target tokens that swaps have changed, for the log
 
     @classmethod
     def from_sample(cls, sample: dict[str, Any], task: Any, ignored_prefix: int = 0) -> "Batch":

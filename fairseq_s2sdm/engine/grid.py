@@ -1,8 +1,14 @@
-"""Runs the model on every pairing of an example's sources with its targets."""
+"""`score_grid`: the model on every pairing of an example's sources with its targets, and its loss.
 
+Each source is encoded once, and the decoder runs on every pairing up to its output projection.
+Then a few sentences at a time are projected onto the vocabulary, scored and differentiated. So the
+logits of the whole grid never exist together, and nothing is computed twice.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -13,10 +19,13 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.engine.softmax import GradientSums, KnownGradients, Reading, read_logits
 from fairseq_s2sdm.models.recurrent_decoder import RecurrentDecoder
 from fairseq_s2sdm.models.sutskever_lstm import StateDecoder
 from fairseq_s2sdm.padding import padded_regions, padding_order, reorder_time, repad
 
+# On a CPU a chunk should stay in the cache; a GPU wants few, large kernels.
+CHUNK_LOGITS = {"cpu": 2**22, "cuda": 2**26}
 # Each of these is `extract_features` and then `output_layer`, and nothing else.
 SEPARABLE_FORWARDS = [
     decoder.forward
@@ -28,6 +37,10 @@ SEPARABLE_FORWARDS = [
         StateDecoder,
     )
 ]
+
+# A loss, and figures about it that carry no gradient. Over the chunks, the losses and the scalar
+# figures are summed, and other figures are joined along their first dimension.
+Scored = tuple[Tensor, dict[str, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -46,13 +59,61 @@ class Grid:
     loss_scale: float = 1.0
 
 
+@dataclass(frozen=True)
+class Chunk:
+    """Whole rows of a grid with all their views, and only the positions that are scored."""
+
+    rows: slice
+    first_position: int  # among the scored positions of the whole grid
+    scored: Tensor  # (rows, time)
+    labels: Tensor  # (positions,)
+    logits: Tensor  # (positions, views, vocabulary)
+
+    @cached_property
+    def log_probs(self) -> Tensor:
+        """In fp32. A loss that needs no more than `read` gives is faster through that."""
+        return self.logits.log_softmax(dim=-1, dtype=torch.float32)
+
+    def read(self, whole: Tensor | None = None, *, compare: bool = False) -> Reading:
+        """`whole` is a mask of the positions at which every token's score is wanted."""
+        places = self.labels[:0] if whole is None else whole.nonzero().squeeze(1)
+        return read_logits(self.logits, self.labels, places, compare=compare)
+
+    def by_sentence(self, values: Tensor) -> Tensor:
+        """From (positions, ...) to (rows, time, ...), with zeros where nothing is scored."""
+        blank = values.new_zeros(*self.scored.shape, *values.shape[1:])
+        return blank.index_put((self.scored,), values)
+
+    def label_smoothed(self, nll: Tensor, summed_nll: Tensor, epsilon: float) -> Tensor:
+        """fairseq's label smoothing, from the label's loss and the sum of every token's loss."""
+        share = epsilon / (self.logits.size(2) - 1)
+        return (1 - epsilon - share) * nll + share * summed_nll
+
+    def accuracy(self, views: int) -> dict[str, Tensor]:
+        """The figures of --report-accuracy, over the first `views`."""
+        correct = self.logits[:, :views].argmax(dim=2).eq(self.labels.unsqueeze(1))
+        return {"n_correct": correct.sum(), "total": views * self.scored.sum()}
+
+
+def score_grid(
+    model: Any,
+    batch: Batch,
+    sources: Tensor,
+    targets: Tensor,
+    loss_of: Callable[[Chunk], Scored],
+    slices: int = 1,
+) -> Scored:
+    """sources: (batch, N, ...). targets: (batch, M, time). The loss takes one ordinary backward.
+
+    `loss_of` runs outside autocast, and only a chunk's `logits` carry its gradient to the model.
+    With several `slices` of the batch, the backward pass runs each again, and holds only its own.
+    """
+    return score_chunks(decode_grid(model, batch, sources, targets, slices), loss_of)
+
+
 def decode_grid(
     model: Any, batch: Batch, sources: Tensor, targets: Tensor, slices: int = 1
 ) -> Grid:
-    """sources: (batch, N, ...). targets: (batch, M, time). Each source is encoded once.
-
-    With several `slices` of the batch, the backward pass runs each again, and holds only its own.
-    """
     inputs, run = (batch.start, sources, targets), partial(features_of, model, batch)
     if slices > 1 and torch.is_grad_enabled():
         parts = zip(*(each.chunk(slices) for each in inputs), strict=True)
@@ -109,3 +170,49 @@ def decode(model: Any, previous: Tensor, encoded: Any) -> Tensor:
 
 def is_separable(decoder: Any) -> bool:
     return type(decoder).forward in SEPARABLE_FORWARDS
+
+
+def score_chunks(grid: Grid, loss_of: Callable[[Chunk], Scored]) -> Scored:
+    features, training = grid.features, torch.is_grad_enabled()
+    budget = CHUNK_LOGITS.get(features.device.type, CHUNK_LOGITS["cuda"])
+    step = max(1, budget // (features.size(1) * features.size(2) * grid.vocabulary))
+    total, figures = features.new_zeros((), dtype=torch.float32), defaultdict(list)
+    feature_gradient = torch.zeros_like(features)
+    gradients = GradientSums(grid.parameters if training else [])
+    position = 0
+
+    for first in range(0, len(features), step):
+        rows = slice(first, first + step)
+        scored = grid.scored[rows]
+        packed = features[rows].detach()[scored].requires_grad_(training)
+        with gradients:
+            chunk = Chunk(rows, position, scored, grid.targets[rows][scored], grid.project(packed))
+        # The gradient too: under autocast it would be taken in fp16, and overflow.
+        with full_precision(features.device):
+            loss, own_figures = loss_of(chunk)
+            del chunk
+            if training:
+                of_packed, *found = torch.autograd.grad(
+                    loss * grid.loss_scale, [packed, *grid.parameters], allow_unused=True
+                )
+                feature_gradient[rows][scored] = of_packed
+                for parameter, gradient in zip(grid.parameters, found, strict=True):
+                    gradients.add(parameter, gradient)
+        position += len(packed)
+        total += loss.detach()
+        for name, figure in own_figures.items():
+            figures[name].append(figure.detach())
+
+    if training:
+        known = {features: feature_gradient, **gradients.sums}
+        total = KnownGradients.apply(total, grid.loss_scale, list(known.values()), *known)
+    return total, {name: joined(parts) for name, parts in figures.items()}
+
+
+def joined(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts) if parts[0].dim() else sum(parts[1:], parts[0])
+
+
+def full_precision(device: torch.device) -> torch.autocast:
+    """Undoes --amp."""
+    return torch.autocast(device.type, enabled=False)

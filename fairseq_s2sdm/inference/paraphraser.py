@@ -11,6 +11,7 @@ import torch
 from fairseq.data.data_utils import batch_by_size, collate_tokens
 
 from fairseq_s2sdm.augmenters.storage import restore_augmenter
+from fairseq_s2sdm.engine.corpus import SIDES
 from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
@@ -21,7 +22,6 @@ from fairseq_s2sdm.text.settings import TextOptions
 
 logger = logging.getLogger(__name__)
 
-SIDES = ("source", "target")
 MAX_PARAPHRASES = 100
 SAMPLED_SUBWORDS_PER_BATCH = 10_000
 

@@ -1,45 +1,63 @@
-"""The `distribution_matching` criterion: which stage runs when, within fairseq's training loop."""
+"""The `distribution_matching` criterion. `training_loss` is one step of the method.
+
+A batch reaches it through `engine/base.py`. `sides.py` draws the paraphrases and trains the
+augmenters, `estimator.py` has the losses, and `engine/grid.py` runs the model.
+"""
 
 import logging
+import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from fairseq import utils
 from fairseq.criterions import register_criterion
 from torch import Tensor, nn
 
-from fairseq_s2sdm.augmenters.consensus import ConsensusSampler
-from fairseq_s2sdm.augmenters.swaps.swapper import PhraseSwapper
+from fairseq_s2sdm.augmenters.base import AUGMENTERS
+from fairseq_s2sdm.augmenters.storage import FORMAT_VERSION, VERSION_KEY, fits, holds_augmenters
 from fairseq_s2sdm.engine.base import Log, TrainingCriterion
 from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.engine.corpus import Corpus
 from fairseq_s2sdm.engine.distributed import private_randomness, rank, unwrapped
-from fairseq_s2sdm.matching import matching_state
-from fairseq_s2sdm.matching.corpus import count_tokens, first_shard, swapper_for, updates_per_epoch
+from fairseq_s2sdm.engine.grid import full_precision
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.matching.estimator import (
+    Outcome,
+    effective_sample_size,
+    log_marginal,
+    score_pairs,
+)
 from fairseq_s2sdm.matching.flags import (
     DistributionMatchingConfig,
     as_flags,
     check_suits_data,
+    pair_augmenter_names,
     settings_in_force,
 )
-from fairseq_s2sdm.matching.matching_log import figures_of, log_averages
-from fairseq_s2sdm.matching.matching_setup import build_matching, give_synonyms
-from fairseq_s2sdm.matching.stages import (
-    Stages,
-    agreement_share,
-    announce,
-    default_fade,
-    default_warmup,
-    share_matched,
-)
+from fairseq_s2sdm.matching.sides import build_side
+from fairseq_s2sdm.matching.stages import Stages
 
 logger = logging.getLogger(__name__)
+
+BITS = 1 / math.log(2)  # the unit of fairseq's own losses
 
 
 @register_criterion("distribution_matching", dataclass=DistributionMatchingConfig)
 class DistributionMatchingCriterion(TrainingCriterion):
     name = "distribution_matching"
     cfg: DistributionMatchingConfig
+    averages: ClassVar = {
+        "source_edit_rate": "source_editable",
+        "target_edit_rate": "target_editable",
+        "ess": "nsentences",
+        "matching": "ntokens",
+        "disagreement": "ntokens",
+        "swapped": "ntokens",
+        "source_regulariser": "source_tokens",
+        "source_fidelity": "nsentences",
+        "target_fidelity": "nsentences",
+    }
 
     def __init__(self, cfg: DistributionMatchingConfig, task: Any) -> None:
         images = task.source_dictionary is None
@@ -47,55 +65,22 @@ class DistributionMatchingCriterion(TrainingCriterion):
             setattr(cfg, name, value)
         super().__init__(cfg, task)
         check_suits_data(cfg, images=images)
-        # Not a module, so fairseq neither optimises the augmenters nor casts them to fp16.
-        self.matching = build_matching(cfg, task)
-        # fairseq saves a criterion's state only if it has a parameter.
-        self.anchor = nn.Parameter(torch.zeros(1))
-        self.stages = Stages()
-        self.swap_rate, self.agreement = cfg.dm_swap_rate, cfg.dm_agreement
-        self.epoch_length, self.fine_tuning, self.announced = 1, False, False
-        self.held_batches: list[Batch] = []
-        self.swapper: PhraseSwapper | None = None
-        self.swap_fade = 0.0
-        self.consensus: ConsensusSampler | None = None
+        # None of these is a module, so fairseq neither optimises them nor casts them to fp16.
+        self.pair_augmenters = [AUGMENTERS[name](cfg) for name in pair_augmenter_names(cfg)]
+        self.source, self.target = build_side("source", cfg, task), build_side("target", cfg, task)
+        self.sides = self.source, self.target
+        self.learning_sides = [side for side in self.sides if side.learns]
+        self.stages = Stages(cfg, self.progress)
+        self.held_batches: list[Batch] = []  # for the augmenters' half of an alternating update
+        self.anchor = nn.Parameter(torch.zeros(1))  # fairseq saves no criterion without one
 
     def begin_training(self, model: Any) -> None:
-        counts: Any = (None, None)
-        device = next(model.parameters()).device
-        if (dataset := first_shard(self.task, self.cfg.train_subset)) is not None:
-            counts = tuple(count_tokens(self.task, dataset, side) for side in ("source", "target"))
-            self.epoch_length = updates_per_epoch(self.task, dataset, model, self.cfg)
-            swapper, synonyms = None, self.cfg.dm_synonyms
-            if self.swap_rate or synonyms:
-                swapper = swapper_for(self.task, dataset, counts, self.ignore_prefix_size)
-            give_synonyms(self.matching, swapper, synonyms)
-            if swapper and self.swap_rate:
-                self.swapper = swapper.to(device)
-                self.plan_fade(float(counts[1].sum()))
-            if weight := self.cfg.dm_consensus:
-                reward = self.task.reward(self.cfg.train_subset)
-                self.consensus = ConsensusSampler(reward, weight, self.task.target_dictionary)
-        limits = utils.resolve_max_positions(self.task.max_positions(), model.max_positions())
-        self.matching.source.place(device, counts[0], limits[0])
-        self.matching.target.place(device, counts[1], limits[1])
-        if self.cfg.dm_augmenter_warmup is not None:
-            self.stages.warmup = self.cfg.dm_augmenter_warmup
-        elif self.matching.learning_sides:
-            self.stages.warmup = default_warmup(self.epoch_length)
-        self.cfg.dm_augmenter_warmup, self.cfg.dm_swap_fade = self.stages.warmup, self.swap_fade
+        corpus = Corpus(self.task, model, self.cfg)
+        with private_randomness(corpus.device, self.cfg.seed, "fit"):  # the same on every rank
+            for part in (*self.pair_augmenters, *self.sides):
+                part.fit(corpus)
+        self.stages.plan(corpus.updates_per_epoch(), learning=bool(self.learning_sides))
         logger.info(f"settings in force: {as_flags(self.cfg)}")
-
-    def plan_fade(self, target_tokens: float) -> None:
-        given = self.cfg.dm_swap_fade
-        self.swap_fade = default_fade(target_tokens) if given is None else given
-        if self.swap_fade and (self.cfg.max_update or self.cfg.max_epoch):
-            last = self.swap_rate * (1 - self.swap_fade)
-            logger.info(f"the swap rate will fall from {self.swap_rate:g} towards {last:.2g}")
-        elif self.swap_fade:
-            logger.warning(
-                "without --max-update or --max-epoch the swaps cannot fade, which can cost BLEU. "
-                "Set one of them, or lower --dm-swap-rate and add --dm-swap-fade 0."
-            )
 
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
@@ -103,96 +88,117 @@ class DistributionMatchingCriterion(TrainingCriterion):
         if not model.training:
             return self.cross_entropy(model, sample, reduce)
         self.begin_epoch(model)
-        self.update_stage()
+        if self.stages.ends_warmup():
+            for side in self.sides:
+                side.begin_matching()
         if self.stages.matching:
-            loss, sample_size, log = super().forward(model, sample)
+            loss, sample_size, log = super().forward(model, sample)  # calls `training_loss`
         else:
             self.pretrain(Batch.from_sample(sample, self.task))
             loss, sample_size, log = self.cross_entropy(model, sample)
         # Distributed wrappers expect a gradient for every parameter.
         return loss + 0 * self.anchor.float().sum(), sample_size, log
 
-    def update_stage(self) -> None:
-        if not self.stages.matching and self.stages.updates >= self.stages.warmup:
-            logger.info(f"matching begins after {self.stages.updates} updates of warm-up")
-            self.stages.matching = True
-            for side in self.matching.learning_sides.values():
-                side.begin_matching()
-        elif not self.stages.matching and not self.announced:
-            announce(self.stages, self.progress, self.cfg, self.epoch_length, self.fine_tuning)
-            self.announced = True
+    def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
+        batch, device = replace(batch, share_done=self.stages.share_done), batch.target.device
+        learning = self.teaches and self.cfg.dm_schedule == "joint"
+        with self.randomness(device), full_precision(device):
+            for augment in self.pair_augmenters:
+                batch = augment(batch)
+            sources, targets = self.source.draw(batch, learning), self.target.draw(batch, learning)
+        outcome = score_pairs(model, batch, sources, targets, self.cfg, self.stages.agreement)
+        if learning:
+            with full_precision(device):
+                self.source.learn(outcome)
+                self.target.learn(outcome)
+        elif self.teaches and self.learning_sides:
+            self.held_batches.append(batch)
+        return outcome.loss, figures_of(outcome)
 
     @property
     def teaches(self) -> bool:
         return torch.is_grad_enabled() and not self.progress.dummy_batch
 
     def pretrain(self, batch: Batch) -> None:
-        device = batch.target.device
         if self.teaches:
-            with self.randomness(device), torch.autocast(device.type, enabled=False):
-                for name, side in self.matching.learning_sides.items():
-                    side.pretrain(getattr(batch, name))
-
-    def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
-        with self.randomness(batch.target.device):
-            if self.consensus is not None:
-                batch = replace(batch, target=self.consensus.sample(batch.all_references))
-            unswapped_target = batch.target
-            batch = self.swapped(batch)
-            draws = self.matching.draw(batch)
-        joint = self.cfg.dm_schedule == "joint"
-        weight = self.agreement * agreement_share(self.stages, self.epoch_length)
-        teach = self.teaches and joint
-        outcome = self.matching.step(model, batch, draws, teach=teach, agreement=weight)
-        if self.teaches and not joint and self.matching.learning_sides:
-            self.held_batches.append(batch)
-        figures = figures_of(outcome, unswapped_target)
-        if self.report_accuracy:
-            total = batch.scored(outcome.target.paraphrases.tokens).sum()
-            figures.update(n_correct=outcome.correct, total=total)
-        return outcome.loss, figures
-
-    def swapped(self, batch: Batch) -> Batch:
-        if self.swapper is None:
-            return batch
-        done = share_matched(self.stages, self.progress, self.cfg, self.epoch_length)
-        rate = self.swap_rate * (1 - self.swap_fade * done)
-        source, target = self.swapper.swap(batch.source, batch.target, rate)
-        return replace(batch, source=source, target=target)
+            with self.randomness(batch.target.device), full_precision(batch.target.device):
+                for side in self.sides:
+                    side.pretrain(batch)
 
     def end_update(self, model: Any) -> None:
         if self.held_batches:
             self.alternate(unwrapped(model))
-        for side in self.matching.learning_sides.values():
+        for side in self.sides:
             side.end_update(self.stages.matching)
         self.stages.updates += 1
 
     def abandon_update(self) -> None:
         self.held_batches.clear()
-        for side in self.matching.learning_sides.values():
+        for side in self.sides:
             side.abandon_update()
 
     def alternate(self, model: Any) -> None:
         """The augmenters' half of Algorithm 1: fresh samples, scored by the updated model."""
         key = (self.cfg.seed, self.progress.update, "alternate", rank())
-        device = self.held_batches[0].target.device
-        with utils.model_eval(model), private_randomness(device, *key):
+        with utils.model_eval(model), private_randomness(self.held_batches[0].target.device, *key):
             for batch in self.held_batches:
-                self.matching.teach_alone(model, batch)
+                sources, targets = (side.draw(batch, learning=True) for side in self.sides)
+                with torch.set_grad_enabled(self.source.pathwise):
+                    outcome = score_pairs(model, batch, sources, targets, self.cfg)
+                self.source.learn(outcome)
+                self.target.learn(outcome)
+                if self.source.pathwise:  # it leaves the model's own gradients as they are
+                    (batch.loss_scale * outcome.loss).backward(inputs=[sources.tokens])
         self.held_batches.clear()
 
     def paraphrase(self, side: str, reference: Tensor) -> Tensor:
         """One paraphrase of each row of (batch, time), for the log."""
-        augmenter = getattr(self.matching, side).augmenter.to(reference.device)
-        return augmenter.sample(reference, 1).tokens[:, 0]
+        return getattr(self, side).augmenter.to(reference.device).sample(reference, 1).tokens[:, 0]
 
     def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return matching_state.save(self.matching, self.stages)
+        stage = {"updates": self.stages.updates, "matching": self.stages.matching}
+        sides = {side.name: side.state_dict() for side in self.sides}
+        return {VERSION_KEY: FORMAT_VERSION, **stage, **sides}
 
     def load_state_dict(self, state_dict: dict[str, Any] | None, strict: bool = True) -> None:
-        self.fine_tuning = not matching_state.restore(state_dict, self.matching, self.stages)
+        """A checkpoint without augmenters that fit gives its model alone."""
+        self.stages.fine_tuning = True
+        try:
+            if state_dict is None or not holds_augmenters(state_dict):
+                return
+        except UserError as error:
+            # fairseq would answer any Exception here with advice about architectures.
+            raise SystemExit(str(error)) from None
+        for side in self.learning_sides:
+            if not fits(state_dict[side.name], side.augmenter):
+                logger.warning(
+                    f"the checkpoint's {side.name} augmenter is of another kind, width or "
+                    "dictionary, so the augmenters start afresh"
+                )
+                return
+        for side in self.learning_sides:
+            side.load_state_dict(state_dict[side.name])
+        self.stages.updates, self.stages.matching = state_dict["updates"], state_dict["matching"]
+        self.stages.fine_tuning = False
+        if self.stages.matching:
+            logger.info("the checkpoint's augmenters have warmed up already, so matching goes on")
 
-    @classmethod
-    def reduce_metrics(cls, logging_outputs: list[Log]) -> None:
-        super().reduce_metrics(logging_outputs)
-        log_averages(logging_outputs)
+
+def figures_of(outcome: Outcome) -> Log:
+    """For the log. Every figure is a sum, so that ranks can add them up."""
+    marginal, found = log_marginal(outcome.pair_scores), outcome.figures
+    figures = {
+        "nll_loss": -marginal.mean(dim=1).sum(),
+        "ess": effective_sample_size(outcome.pair_scores).mean(dim=1).sum(),
+        "matching": BITS * (outcome.target.penalty - marginal).mean(dim=1).sum(),
+        "source_regulariser": BITS * outcome.source.penalty.mean(dim=1).sum(),
+        "disagreement": BITS * found["disagreement"],
+        "swapped": outcome.batch.swapped,
+        "source_tokens": outcome.source.lengths.sum(),
+        **{name: found[name] for name in ("n_correct", "total") if name in found},
+    }
+    for side, draw in (("source", outcome.source), ("target", outcome.target)):
+        figures[f"{side}_edit_rate"] = draw.paraphrases.edits.sum()
+        figures[f"{side}_editable"] = draw.editable
+        figures[f"{side}_fidelity"] = draw.fidelity.mean(dim=1).sum()
+    return figures

@@ -1,13 +1,80 @@
-"""The importance-weighted estimator of the objective's gradients. `docs/method.md` derives it.
+"""The importance-weighted estimator of the objective and of its gradients.
+
+`score_pairs` gives the model's loss. The functions after it are what each side's augmenter learns
+by. `docs/method.md` derives them.
 
 Throughout, `pair_scores` is log p(y_i | x_j), as (batch, targets, sources). A surrogate is a sum
 over the batch whose gradient is the estimate; its value means nothing.
 """
 
 import math
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
+
+from fairseq_s2sdm.augmenters.base import Paraphrases, SoftLabels
+from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.engine.grid import Chunk, Scored, score_grid
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One side's samples for a batch."""
+
+    reference: Tensor  # (batch, time)
+    paraphrases: Paraphrases
+    tokens: Tensor  # (batch, samples, time), the paraphrases as the model takes them
+    penalty: Tensor  # (batch, samples), their log-probability less any prior's
+    fidelity: Tensor  # (batch, samples), from 0 to 1
+    lengths: Tensor  # (batch, 1), of the references
+    editable: Tensor  # (), the tokens that could have been edited, over all samples
+    soft_labels: SoftLabels | None = None  # without them, the labels are `tokens`
+
+
+@dataclass(frozen=True)
+class Outcome:
+    batch: Batch
+    source: Draw
+    target: Draw
+    loss: Tensor  # the model's, summed over the batch
+    pair_scores: Tensor
+    figures: dict[str, Tensor]  # the others that `score_pairs` gathers
+
+
+def score_pairs(
+    model: Any, batch: Batch, source: Draw, target: Draw, cfg: Any, agreement: float = 0.0
+) -> Outcome:
+    """The loss is each target's cross-entropy under the mixture of its sources, label-smoothed,
+    plus `agreement` times the divergence between the sources' predictions."""
+    samples = target.tokens.size(1)
+
+    def loss_of(chunk: Chunk) -> Scored:
+        labels = target.soft_labels
+        labels = labels and labels.part(chunk.first_position, len(chunk.labels))
+        reading = chunk.read(labels.edited if labels else None, compare=agreement > 0)
+        token_scores = chunk.by_sentence(reading.scores)  # (rows, time, sources)
+        scores = token_scores.sum(dim=1)
+        figures = {"scores": scores, "disagreement": reading.divergence / samples}
+        if labels:
+            log_weights = prefix_log_weights(token_scores)[chunk.scored]
+            kept, at_edits = mixed_predictions(labels, reading.scores, reading.whole, log_weights)
+            nll = soft_cross_entropy(labels, kept, at_edits)
+            figures.update(kept=kept, at_edits=at_edits)
+        else:
+            nll = model_surrogate(scores.unsqueeze(1))
+        sums = chunk.by_sentence(reading.sums).sum(dim=1)
+        summed_nll = -(importance_weights(scores) * sums).sum()
+        loss = chunk.label_smoothed(nll, summed_nll, cfg.label_smoothing)
+        if cfg.report_accuracy:
+            figures.update(chunk.accuracy(views=1))
+        return (loss + agreement * reading.divergence) / samples, figures
+
+    grid = source.tokens, target.tokens
+    loss, figures = score_grid(model, batch, *grid, loss_of, cfg.dm_grid_slices)
+    pair_scores = figures.pop("scores").unflatten(0, (-1, samples))
+    return Outcome(batch, source, target, loss, pair_scores, figures)
 
 
 def log_marginal(pair_scores: Tensor) -> Tensor:
@@ -64,9 +131,63 @@ def augmenter_surrogate(
     """The score-function surrogate of either augmenter. Tensors are (batch, samples).
 
     cost: the terms of the objective that belong to one sample alone.
-    credit: a source's part in the matching term, which its example's sources share.
+    credit: a source's share in the matching term, which its example's sources share.
     baseline: stands in for the other samples when there is only one.
     """
     count = log_prob.size(-1)
     centred = leave_one_out(cost) / count if count > 1 else cost - baseline
     return ((centred - credit).detach() * log_prob).sum()
+
+
+# Soft labels take the matching term token by token. The reference token's part is summed exactly.
+# The substitutes' is summed over the whole vocabulary, but only where the sampled target has an
+# edit. That is unbiased, since the model has not yet read the position that it predicts.
+
+
+def prefix_log_weights(token_scores: Tensor) -> Tensor:
+    """Each source's log importance weight given the target so far, as (batch, time, sources).
+
+    They keep their gradient: with it, the mixtures' losses add up to the sentence's log-marginal.
+    """
+    return (token_scores.cumsum(dim=1) - token_scores).log_softmax(dim=-1)
+
+
+def log_mixture(log_probs: Tensor, weights: Tensor) -> Tensor:
+    """The model's prediction of the next token, mixed over the sources.
+
+    log_probs: (positions, sources, vocabulary). weights: (positions, sources).
+    """
+    if log_probs.size(1) == 1:
+        return log_probs.squeeze(1)
+    mixture = torch.bmm(weights.unsqueeze(1), log_probs.exp()).squeeze(1)
+    return (mixture + 1e-30).log()  # a probability that underflows must not give infinity
+
+
+def mixed_predictions(
+    labels: SoftLabels, sampled: Tensor, at_edits: Tensor, log_weights: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The mixture's log-probabilities of the reference tokens, and of all tokens at the edits.
+
+    sampled, log_weights: (positions, sources). at_edits: (edits, sources, vocabulary).
+    """
+    mixture = log_mixture(at_edits, log_weights[labels.edited].exp())
+    replaced = mixture.gather(1, labels.reference[labels.edited].unsqueeze(1))
+    kept = (sampled + log_weights).logsumexp(dim=1).masked_scatter(labels.edited, replaced)
+    return kept, mixture
+
+
+def soft_cross_entropy(labels: SoftLabels, kept: Tensor, at_edits: Tensor) -> Tensor:
+    """The model's loss, summed over positions. No gradient reaches the labels."""
+    substitutes = labels.log_substitutes.detach().softmax(dim=1)
+    return -(1 - labels.gate.detach()) @ kept - (substitutes * at_edits).sum()
+
+
+def soft_divergence(labels: SoftLabels, kept: Tensor, at_edits: Tensor) -> Tensor:
+    """KL(labels ‖ model), summed over positions: the augmenter's loss."""
+    gate, tiny = labels.gate, torch.finfo(labels.gate.dtype).tiny
+    of_kept = (1 - gate) @ ((1 - gate).clamp_min(tiny).log() - kept)
+    excess = labels.log_substitutes - at_edits
+    substituted = (labels.log_substitutes.softmax(dim=1) * excess).sum(dim=1)
+    # Equal to one, but with the gradient of the chance that the edit was drawn.
+    drawn = gate[labels.edited] / gate[labels.edited].detach()
+    return of_kept + gate @ gate.clamp_min(tiny).log() + drawn @ substituted

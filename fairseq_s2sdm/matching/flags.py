@@ -10,12 +10,13 @@ from typing import Any, Optional
 
 from omegaconf import II
 
-from fairseq_s2sdm.augmenters.registry import AUGMENTERS, FEATURE_AUGMENTERS
+from fairseq_s2sdm.augmenters.base import Augmenter, FeatureAugmenter, PairAugmenter, names_of
 from fairseq_s2sdm.engine.flags import MOST_SAMPLES, TrainingCriterionConfig, flag, refuse
 from fairseq_s2sdm.matching.estimator import CREDITS
 from fairseq_s2sdm.metrics.rewards import SIMILARITIES
 
 MOST_SYNONYMS, WIDEST_AUGMENTER = 64, 4096
+OWN_PAIR_AUGMENTERS = ("consensus", "swaps")  # each has a flag, which turns it off at 0
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,11 @@ class DistributionMatchingConfig(TrainingCriterionConfig):
     )
     dm_target_augmenter: Optional[str] = preset_flag(
         "dm_target_augmenter", "parallel, rnn, uniform or none"
+    )
+    dm_pair_augmenters: Optional[str] = flag(
+        None,
+        "pair augmenters from your --user-dir, with commas between. They run in that order, after "
+        "consensus and swaps unless those are named too",
     )
     dm_source_samples: Optional[int] = preset_flag(
         "dm_source_samples", "N, the sources drawn for each pair", lowest=1, highest=MOST_SAMPLES
@@ -215,14 +221,25 @@ def as_flags(cfg: Any) -> str:
     return " ".join(f"--{n.replace('_', '-')} {v}" for n, v in values.items() if v is not None)
 
 
+def pair_augmenter_names(cfg: Any) -> list[str]:
+    """In the order in which they run."""
+    given = (cfg.dm_pair_augmenters or "").replace(",", " ").split()
+    if not set(given) <= set(known := names_of(PairAugmenter)):
+        refuse("dm_pair_augmenters", cfg.dm_pair_augmenters, f"choose from {', '.join(known)}")
+    return [*(name for name in OWN_PAIR_AUGMENTERS if name not in given), *given]
+
+
 def check_suits_data(cfg: Any, *, images: bool) -> None:
     for name in ("dm_source_augmenter", "dm_target_augmenter"):
-        kind, on_images = getattr(cfg, name), images and name == "dm_source_augmenter"
-        kinds = ", ".join(sorted([*FEATURE_AUGMENTERS, "none"] if on_images else AUGMENTERS))
-        if kind in FEATURE_AUGMENTERS and not on_images:
-            refuse(name, kind, f"it adds noise to features. For text use {kinds}")
-        if kind not in kinds.split(", "):
-            refuse(name, kind, f"choose from {kinds}")
+        kind, allowed = getattr(cfg, name), names_of(Augmenter)
+        if images and name == "dm_source_augmenter":
+            allowed = [*names_of(FeatureAugmenter), "none"]
+        elif kind in names_of(FeatureAugmenter):
+            refuse(name, kind, f"it adds noise to features. For text use {', '.join(allowed)}")
+        if kind in names_of(PairAugmenter):
+            refuse(name, kind, "it edits both sides, so it belongs in --dm-pair-augmenters")
+        if kind not in allowed:
+            refuse(name, kind, f"choose from {', '.join(allowed)}")
     if images and cfg.dm_swap_rate:
         refuse("dm_swap_rate", cfg.dm_swap_rate, "an image has no phrases to swap")
     if images and cfg.dm_synonyms:

@@ -1,83 +1,91 @@
-"""When the warm-up ends, and how matching changes as it goes on."""
+"""When the warm-up ends, and how far matching has come."""
 
 import logging
 import math
-from dataclasses import dataclass
 from typing import Any
 
-from fairseq_s2sdm.engine.agreement import ramp
+from fairseq_s2sdm.engine.base import ramp
 from fairseq_s2sdm.engine.task_hooks import Progress
 
 logger = logging.getLogger(__name__)
 
 WARMUP_EPOCHS, SHORTEST_WARMUP, LONGEST_WARMUP = 5, 100, 4000
-FADE_BEGINS, FADE_IS_WHOLE = 100_000, 250_000  # target tokens in the corpus
-
-
-@dataclass
-class Stages:
-    """Counts updates itself, because fairseq's count starts again when fine-tuning."""
-
-    warmup: int = 0
-    updates: int = 0
-    matching: bool = False
-
-    @property
-    def since_warmup(self) -> int:
-        return max(self.updates - self.warmup, 0)
-
-
-def agreement_share(stages: Stages, updates_per_epoch: int) -> float:
-    """It rises from zero, since a young model agrees with itself by ignoring its source."""
-    return ramp(stages.since_warmup, 2 * default_warmup(updates_per_epoch))
-
-
-def default_fade(target_tokens: float) -> float:
-    """A tiny corpus overfits once the swaps fade. A larger one underfits unless they do."""
-    return min(max((target_tokens - FADE_BEGINS) / (FADE_IS_WHOLE - FADE_BEGINS), 0.0), 1.0)
-
-
-def share_matched(stages: Stages, progress: Progress, cfg: Any, updates_per_epoch: int) -> float:
-    """Of this run's updates of matching. With no budget it stays at zero."""
-    left = max(min(updates_left(progress, cfg, updates_per_epoch).values()), 1)
-    # Fine-tuning restarts fairseq's count, though not ours.
-    done = min(stages.since_warmup, progress.update)
-    return done / (done + left)
-
-
-def updates_left(progress: Progress, cfg: Any, updates_per_epoch: int) -> dict[str, float]:
-    """Under each flag that ends training. The present epoch counts as a whole one."""
-    epochs_left = (cfg.max_epoch or math.inf) - progress.epoch + 1
-    return {
-        f"--max-update {cfg.max_update}": (cfg.max_update or math.inf) - progress.update,
-        f"--max-epoch {cfg.max_epoch}": epochs_left * updates_per_epoch,
-    }
 
 
 def default_warmup(updates_per_epoch: int) -> int:
     return min(max(WARMUP_EPOCHS * updates_per_epoch, SHORTEST_WARMUP), LONGEST_WARMUP)
 
 
-def announce(
-    stages: Stages, progress: Progress, cfg: Any, updates_per_epoch: int, fine_tuning: bool
-) -> None:
-    """Says when matching will begin, and warns if training may end before then."""
-    wait = stages.warmup - stages.updates
-    logger.info(f"the augmenters warm up for {wait} updates, while the model trains by MLE")
-    advice = "Train for longer, or lower --dm-augmenter-warmup."
-    budgets = updates_left(progress, cfg, updates_per_epoch)
-    flag = min(budgets, key=budgets.__getitem__)
-    if budgets[flag] <= wait:
-        logger.warning(
-            f"{flag} ends training before matching starts, after a warm-up of {wait} updates: "
-            f"this run will be maximum likelihood only. {advice}"
+class Stages:
+    """Counts updates itself, because fairseq's count starts again when fine-tuning."""
+
+    def __init__(self, cfg: Any, progress: Progress) -> None:
+        self.cfg, self.progress = cfg, progress
+        self.updates, self.matching = 0, False  # these two are stored
+        self.updates_per_epoch, self.fine_tuning, self.announced = 1, False, False
+
+    def plan(self, updates_per_epoch: int, *, learning: bool) -> None:
+        self.updates_per_epoch = updates_per_epoch
+        if self.cfg.dm_augmenter_warmup is None:
+            self.cfg.dm_augmenter_warmup = default_warmup(updates_per_epoch) if learning else 0
+
+    def ends_warmup(self) -> bool:
+        """Asked before each batch. It is true for the first batch of matching alone."""
+        if self.matching:
+            return False
+        self.matching = self.updates >= self.cfg.dm_augmenter_warmup
+        if self.matching:
+            logger.info(f"matching begins after {self.updates} updates of warm-up")
+        elif not self.announced:
+            self.announce()
+        return self.matching
+
+    @property
+    def since_warmup(self) -> int:
+        return max(self.updates - self.cfg.dm_augmenter_warmup, 0)
+
+    @property
+    def agreement(self) -> float:
+        """It rises from zero, since a young model agrees with itself by ignoring its source."""
+        length = 2 * default_warmup(self.updates_per_epoch)
+        return self.cfg.dm_agreement * ramp(self.since_warmup, length)
+
+    @property
+    def share_done(self) -> float:
+        """Of this run's updates of matching. With no budget it stays at zero."""
+        left = max(min(self.updates_left().values()), 1)
+        done = min(self.since_warmup, self.progress.update)  # fine-tuning starts from zero
+        return done / (done + left)
+
+    def updates_left(self) -> dict[str, float]:
+        """Under each flag that ends training. The present epoch counts as a whole one."""
+        cfg, progress = self.cfg, self.progress
+        epochs_left = (cfg.max_epoch or math.inf) - progress.epoch + 1
+        return {
+            f"--max-update {cfg.max_update}": (cfg.max_update or math.inf) - progress.update,
+            f"--max-epoch {cfg.max_epoch}": epochs_left * self.updates_per_epoch,
+        }
+
+    def announce(self) -> None:
+        """Says when matching will begin, and warns if training may end before then."""
+        cfg, self.announced = self.cfg, True
+        wait = cfg.dm_augmenter_warmup - self.updates
+        logger.info(f"the augmenters warm up for {wait} updates, while the model trains by MLE")
+        advice = "Train for longer, or lower --dm-augmenter-warmup."
+        flag, left = min(self.updates_left().items(), key=lambda budget: budget[1])
+        between_validations = min(
+            cfg.validate_interval_updates or math.inf,
+            cfg.validate_interval * self.updates_per_epoch,
         )
-        return
-    between_validations = min(
-        cfg.validate_interval_updates or math.inf, cfg.validate_interval * updates_per_epoch
-    )
-    if fine_tuning and cfg.patience > 0 and (cfg.patience + 1) * between_validations <= wait:
-        logger.warning(
-            f"--patience {cfg.patience} may end training before matching starts, after a warm-up "
-            f"of {wait} updates, because a trained model has little to gain from it. {advice}"
-        )
+        runs_out_of_patience = cfg.patience > 0 and (cfg.patience + 1) * between_validations <= wait
+        if left <= wait:
+            logger.warning(
+                f"{flag} ends training before matching starts, after a warm-up of {wait} updates: "
+                f"this run will be maximum likelihood only. {advice}"
+            )
+        elif self.fine_tuning and runs_out_of_patience:
+            logger.warning(
+                f"--patience {cfg.patience} may end training before matching starts, after a "
+                f"warm-up of {wait} updates, because a trained model has little to gain from it. "
+                f"{advice}"
+            )

@@ -1,32 +1,21 @@
 """What `reinforce` and `self_critical` share: the model learns from its own samples' rewards."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
-from omegaconf import II
 from torch import Tensor
 
-from fairseq_s2sdm.captioning.task import CaptioningTask
-from fairseq_s2sdm.engine.base import Log, TrainingCriterionConfig
-from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.grid import decode_grid
-from fairseq_s2sdm.engine.kernel import Chunk, chunked_loss
-from fairseq_s2sdm.engine.policy import policy_surrogate, sample_targets, without_dropout
+from fairseq_s2sdm.engine.base import Log, TrainingCriterion
+from fairseq_s2sdm.engine.batch import Batch, FeatureTask
+from fairseq_s2sdm.engine.grid import Chunk, Scored, score_grid
+from fairseq_s2sdm.engine.sampling import policy_surrogate, sample_targets, without_dropout
 from fairseq_s2sdm.metrics.rewards import DeltaBleu, Reward
-from fairseq_s2sdm.rivals.rival import RivalCriterion
 
 
-@dataclass
-class PolicyGradientConfig(TrainingCriterionConfig):
-    train_subset: str = II("dataset.train_subset")
-
-
-class PolicyGradientCriterion(RivalCriterion):
+class PolicyGradientCriterion(TrainingCriterion):
     """share·CE + (1 − share)·length·(1 − E reward). The length puts both terms on one scale."""
 
-    cfg: PolicyGradientConfig
     averages: ClassVar = {"reward": "rewarded_sentences"}
 
     @property
@@ -39,7 +28,7 @@ class PolicyGradientCriterion(RivalCriterion):
 
     @cached_property
     def reward(self) -> Reward:
-        if isinstance(self.task, CaptioningTask):
+        if isinstance(self.task, FeatureTask):
             return self.task.reward(self.cfg.train_subset)
         return DeltaBleu(self.padding_idx, self.task.target_dictionary.eos())
 
@@ -54,40 +43,39 @@ class PolicyGradientCriterion(RivalCriterion):
     def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
         lengths = batch.target.ne(batch.pad).sum(dim=1)
         given = self.given_tokens(lengths)
-        figures = self.new_figures()
-        figures.update(reward=0, rewarded_sentences=0)
-        loss = self.reference_loss(model, batch, given, figures)
+        loss, found = self.reference_loss(model, batch, given)
+        figures: Log = {**found, "reward": 0, "rewarded_sentences": 0}
         if self.mle_share < 1 and (given < lengths).any():
             with without_dropout(model):
-                risk = self.risk(model, batch, given, lengths, figures)
+                surrogate, rewards = self.policy_gradient(model, batch, given, lengths)
+            # The value is the risk itself, and the gradient is the surrogate's.
+            risk = (lengths * (1 - rewards)).sum() + (surrogate - surrogate.detach())
             loss = loss + (1 - self.mle_share) * risk
+            figures.update(reward=rewards.sum(), rewarded_sentences=len(rewards))
         return loss, figures
 
-    def reference_loss(self, model: Any, batch: Batch, given: Tensor, figures: Log) -> Tensor:
+    def reference_loss(self, model: Any, batch: Batch, given: Tensor) -> Scored:
         """Cross-entropy: in full on the given tokens, and at the MLE share on the rest."""
         steps = torch.arange(batch.target.size(1), device=given.device)
         weights = torch.where(steps < given.unsqueeze(1), 1.0, self.mle_share)
 
-        def loss_of(chunk: Chunk) -> Tensor:
+        def loss_of(chunk: Chunk) -> Scored:
             reading = chunk.read()
-            losses = self.token_losses(reading.scores, reading.sums, chunk, figures)
-            return (weights[chunk.rows][chunk.scored] * losses).sum()
+            losses, figures = self.token_losses(chunk, reading.scores, reading.sums)
+            return (weights[chunk.rows][chunk.scored] * losses).sum(), figures
 
         # With no weight on it, the pass only serves the log.
         with torch.set_grad_enabled(torch.is_grad_enabled() and bool(weights.any())):
-            grid = decode_grid(model, batch, batch.source.unsqueeze(1), batch.target.unsqueeze(1))
-            return chunked_loss(grid, loss_of)
+            pair = batch.source.unsqueeze(1), batch.target.unsqueeze(1)
+            return score_grid(model, batch, *pair, loss_of)
 
-    def risk(
-        self, model: Any, batch: Batch, given: Tensor, lengths: Tensor, figures: Log
-    ) -> Tensor:
-        """Σ length·(1 − reward) over the batch, with the policy gradient as its gradient."""
+    def policy_gradient(
+        self, model: Any, batch: Batch, given: Tensor, lengths: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """A surrogate for Σ length·(1 − reward), and each pair's mean reward, as (batch,)."""
         with self.randomness(given.device):
             samples = sample_targets(model, batch, self.samples, given)
         rewards = self.reward(samples, batch.all_references)
         weights = self.advantages(model, batch, given, rewards) * lengths.view(-1, 1, 1)
         surrogate = policy_surrogate(model, batch, samples, given, weights / self.samples)
-
-        scores = rewards.sum(dim=2).mean(dim=1)
-        figures.update(reward=scores.sum(), rewarded_sentences=len(scores))
-        return (lengths * (1 - scores)).sum() + (surrogate - surrogate.detach())
+        return surrogate, rewards.sum(dim=2).mean(dim=1)

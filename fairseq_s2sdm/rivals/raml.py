@@ -4,60 +4,83 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import torch
 from fairseq.criterions import register_criterion
-from omegaconf import II
+from fairseq.data import Dictionary
 from torch import Tensor
 
-from fairseq_s2sdm.engine.base import Log, TrainingCriterionConfig
+from fairseq_s2sdm.augmenters.base import AugmenterSettings
+from fairseq_s2sdm.augmenters.uniform import UniformAugmenter
+from fairseq_s2sdm.engine.base import Log, TrainingCriterion
 from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.flags import MOST_SAMPLES, flag
-from fairseq_s2sdm.engine.grid import decode_grid
-from fairseq_s2sdm.engine.kernel import Chunk, chunked_loss
-from fairseq_s2sdm.matching.corpus import count_tokens, first_shard
-from fairseq_s2sdm.rivals.payoff import PayoffSampler
-from fairseq_s2sdm.rivals.rival import RivalCriterion
+from fairseq_s2sdm.engine.corpus import Corpus
+from fairseq_s2sdm.engine.flags import MOST_SAMPLES, TrainingCriterionConfig, flag
+from fairseq_s2sdm.engine.grid import Chunk, Scored, score_grid
 
 
 @dataclass
 class RAMLConfig(TrainingCriterionConfig):
-    raml_temperature: float = flag(0.8, "tau: m edits are drawn in proportion to exp(-m / tau)")
-    raml_samples: int = flag(4, "targets drawn for each pair")
-    train_subset: str = II("dataset.train_subset")
+    raml_temperature: float = flag(
+        0.8, "tau: m edits are drawn in proportion to exp(-m / tau)", lowest=0.01
+    )
+    raml_samples: int = flag(4, "targets drawn for each pair", lowest=1, highest=MOST_SAMPLES)
 
 
 @register_criterion("raml", dataclass=RAMLConfig)
-class RAMLCriterion(RivalCriterion):
+class RAMLCriterion(TrainingCriterion):
     """The mean cross-entropy of the sampled targets, which share one pass of the encoder."""
 
     name = "raml"
     cfg: RAMLConfig
-    ranges: ClassVar = {"raml_temperature": (0.01, math.inf), "raml_samples": (1, MOST_SAMPLES)}
     averages: ClassVar = {"target_edit_rate": "target_editable"}
 
     def __init__(self, cfg: RAMLConfig, task: Any) -> None:
         super().__init__(cfg, task)
-        self.payoff = PayoffSampler(
+        self.sampler = TargetSampler(
             task.target_dictionary, cfg.raml_temperature, cfg.ignore_prefix_size
         )
 
     def begin_training(self, model: Any) -> None:
-        if (dataset := first_shard(self.task, self.cfg.train_subset)) is not None:
-            counts: Any = count_tokens(self.task, dataset, "target")
-            self.payoff.substitutes.restrict_to(counts)
-        self.payoff.substitutes.to(next(model.parameters()).device)
+        self.sampler.substitutes.fit(Corpus(self.task, model, self.cfg), "target")
 
     def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
         count = self.cfg.raml_samples
         with self.randomness(batch.target.device):
-            targets = self.payoff.sample(batch.target, count)
-        figures = self.new_figures()
-        figures["target_edit_rate"] = targets.ne(batch.target.unsqueeze(1)).sum()
-        figures["target_editable"] = count * self.payoff.substitutes.editable(batch.target).sum()
+            targets = self.sampler.sample(batch.target, count)
 
-        def loss_of(chunk: Chunk) -> Tensor:
+        def loss_of(chunk: Chunk) -> Scored:
             reading = chunk.read()
-            losses = self.token_losses(reading.scores, reading.sums, chunk, figures, 1 / count)
-            return losses.sum() / count
+            losses, figures = self.token_losses(chunk, reading.scores, reading.sums, 1 / count)
+            return losses.sum() / count, figures
 
-        grid = decode_grid(model, batch, batch.source.unsqueeze(1), targets)
-        return chunked_loss(grid, loss_of), figures
+        loss, figures = score_grid(model, batch, batch.source.unsqueeze(1), targets, loss_of)
+        figures["target_edit_rate"] = targets.ne(batch.target.unsqueeze(1)).sum()
+        figures["target_editable"] = count * self.sampler.substitutes.editable(batch.target).sum()
+        return loss, figures
+
+
+class TargetSampler:
+    """Draws a number of edits m with P(m) ∝ exp(−m/τ), and makes m uniform substitutions.
+
+    P(m) is not weighted by the number of sentences at distance m: with a real vocabulary, that
+    would replace nearly every token.
+    """
+
+    def __init__(self, dictionary: Dictionary, temperature: float, protected_prefix: int) -> None:
+        self.temperature = temperature
+        # It knows which tokens may change, and into what. Its rate is not used.
+        settings = AugmenterSettings("uniform", edit_rate=0.0, protected_prefix=protected_prefix)
+        self.substitutes = UniformAugmenter(dictionary, settings)
+
+    def sample(self, reference: Tensor, count: int) -> Tensor:
+        """From (batch, time) to (batch, count, time), with torch's global generator."""
+        editable = self.substitutes.editable(reference).unsqueeze(1)
+        distances = torch.arange(reference.size(1) + 1, device=reference.device)
+        possible = distances <= editable.sum(dim=2)
+        logits = torch.where(possible, -distances / self.temperature, -math.inf)
+        edits = torch.multinomial(logits.softmax(dim=1), count, replacement=True)
+
+        copies = reference.unsqueeze(1).repeat(1, count, 1)
+        priorities = torch.rand(copies.shape, device=reference.device).masked_fill(~editable, 2)
+        chosen = priorities.argsort(dim=2).argsort(dim=2) < edits.unsqueeze(2)
+        return self.substitutes.substitute(reference, copies, chosen)

@@ -9,13 +9,10 @@ import torch
 from fairseq.criterions import register_criterion
 from torch import Tensor
 
-from fairseq_s2sdm.engine.agreement import ramp
-from fairseq_s2sdm.engine.base import Log, TrainingCriterionConfig
+from fairseq_s2sdm.engine.base import Log, TrainingCriterion, ramp
 from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.flags import flag
-from fairseq_s2sdm.engine.grid import decode_grid
-from fairseq_s2sdm.engine.kernel import Chunk, chunked_loss
-from fairseq_s2sdm.rivals.rival import RivalCriterion
+from fairseq_s2sdm.engine.flags import TrainingCriterionConfig, flag
+from fairseq_s2sdm.engine.grid import Chunk, Scored, score_grid
 
 logger = logging.getLogger(__name__)
 
@@ -24,34 +21,33 @@ ROUNDING = 1e-8  # a divergence per token below this comes from arithmetic, not 
 
 @dataclass
 class RDropConfig(TrainingCriterionConfig):
-    rdrop_alpha: float = flag(5.0, "the weight of the divergence between the two passes")
-    rdrop_ramp_updates: int = flag(0, "updates over which that weight rises from zero")
+    rdrop_alpha: float = flag(5.0, "the weight of the divergence between the two passes", lowest=0)
+    rdrop_ramp_updates: int = flag(0, "updates over which that weight rises from zero", lowest=0)
 
 
 @register_criterion("rdrop", dataclass=RDropConfig)
-class RDropCriterion(RivalCriterion):
+class RDropCriterion(TrainingCriterion):
     """CE₁ + CE₂ + α·(KL(p₁ ‖ p₂) + KL(p₂ ‖ p₁))/2. Both passes run as one batch."""
 
     name = "rdrop"
     cfg: RDropConfig
-    ranges: ClassVar = {"rdrop_alpha": (0, math.inf), "rdrop_ramp_updates": (0, math.inf)}
     averages: ClassVar = {"divergence": "ntokens"}
     dropout_checked = False
 
     def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
         alpha = self.cfg.rdrop_alpha * ramp(self.progress.update, self.cfg.rdrop_ramp_updates)
-        twice = torch.stack([batch.source] * 2, dim=1)
-        grid = decode_grid(model, batch, twice, batch.target.unsqueeze(1))
-        figures = self.new_figures()
 
-        def loss_of(chunk: Chunk) -> Tensor:
+        def loss_of(chunk: Chunk) -> Scored:
             reading = chunk.read(compare=True)
-            figures["divergence"] += reading.divergence.detach() / math.log(2)
-            losses = self.token_losses(reading.scores, reading.sums, chunk, figures, 0.5)
-            return losses.sum() + alpha * reading.divergence
+            losses, figures = self.token_losses(chunk, reading.scores, reading.sums, share=0.5)
+            figures["divergence"] = reading.divergence / math.log(2)
+            return losses.sum() + alpha * reading.divergence, figures
 
-        loss = chunked_loss(grid, loss_of)
-        if not self.dropout_checked and figures["divergence"] < ROUNDING * grid.scored.sum():
+        twice = torch.stack([batch.source] * 2, dim=1)
+        loss, figures = score_grid(model, batch, twice, batch.target.unsqueeze(1), loss_of)
+        if not self.dropout_checked and (
+            figures["divergence"] < ROUNDING * batch.scored(batch.target).sum()
+        ):
             logger.warning("the two passes agree already, so R-Drop adds nothing: set --dropout")
         self.dropout_checked = True
         return loss, figures

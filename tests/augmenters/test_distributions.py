@@ -7,8 +7,8 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_s2sdm import AugmenterSettings
-from fairseq_s2sdm.augmenters import pieces
-from fairseq_s2sdm.augmenters.registry import build_augmenter
+from fairseq_s2sdm.augmenters import base
+from fairseq_s2sdm.augmenters.base import build_augmenter
 from fairseq_s2sdm.augmenters.storage import describe, restore_augmenter
 from tests import toy
 
@@ -59,8 +59,8 @@ def test_padding_and_neighbours_change_nothing(kind):
 def test_working_in_pieces_changes_no_gradient(kind, monkeypatch):
     augmenter, batch = build(kind, "abcdef"), padded([[5, 7, 4, EOS], [*range(4, 10), EOS]])
     tokens, gradients = augmenter.sample(batch, 5).tokens, []
-    for most in (pieces.MOST_LOGITS, 25):
-        monkeypatch.setattr(pieces, "MOST_LOGITS", most)
+    for most in (base.MOST_LOGITS, 25):
+        monkeypatch.setattr(base, "MOST_LOGITS", most)
         loss = augmenter.pretraining_loss(batch) + augmenter.log_prob(batch, tokens).sum()
         gradients.append(torch.autograd.grad(loss, list(augmenter.parameters())))
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)

@@ -7,7 +7,7 @@ import torch
 
 from fairseq_s2sdm.augmenters.rnn import RNNAugmenter
 from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.matching.estimator import log_marginal
+from fairseq_s2sdm.matching.estimator import log_marginal, score_pairs
 from tests import toy
 
 RATES = {"source": 0.15, "target": 0.25}
@@ -32,7 +32,7 @@ def run(request, tmp_path_factory):
     # On batches this small, the gradient from two sources is mostly noise.
     flags += " --dm-source-samples 8 --dm-augmenter-lr 0.015"
     trainer, batches = toy.start_training(data, flags)
-    matching = trainer.get_criterion().matching
+    matching = trainer.get_criterion()
     if request.param == "parallel":
         # Pre-training leaves these layers alone. At zero they leave matching little to gain.
         for layer in (matching.source.augmenter.own_token, matching.source.augmenter.gate):
@@ -45,8 +45,8 @@ def run(request, tmp_path_factory):
         for batch in itertools.islice(stream, updates):
             trainer.train_step([batch])
         weights[stage] = {
-            name: {key: value.clone() for key, value in side.augmenter.state_dict().items()}
-            for name, side in matching.learning_sides.items()
+            side.name: {key: value.clone() for key, value in side.augmenter.state_dict().items()}
+            for side in matching.learning_sides
         }
 
     train("start", 0)
@@ -55,7 +55,7 @@ def run(request, tmp_path_factory):
         train(snapshot, MATCHING // len(SNAPSHOTS))
     if request.param == "rnn":
         # Steering moves the objective, and hides progress. So it gives one push and then stops.
-        for side in matching.learning_sides.values():
+        for side in matching.learning_sides:
             side.augmenter.steer(PUSH)
             side.augmenter.meets_rate_exactly = True
         train("before", 0)
@@ -66,8 +66,8 @@ def run(request, tmp_path_factory):
 
 
 def put_back(matching, weights):
-    for name, side in matching.learning_sides.items():
-        side.augmenter.load_state_dict(weights[name])
+    for side in matching.learning_sides:
+        side.augmenter.load_state_dict(weights[side.name])
 
 
 @pytest.mark.parametrize("part", ["trained on", "held out"])
@@ -97,19 +97,19 @@ def test_each_stage_improves_its_own_objective(run, name):
         put_back(matching, weights[stage])
         return sum(side.augmenter.pretraining_loss(getattr(batch, name)) for batch in held_out)
 
-    def draw(side, reference, seed):
+    def draw(side, batch, seed):
         torch.manual_seed(seed)  # both stages then meet the same luck
-        return side.draw(reference)
+        return side.draw(batch)
 
     def matching_losses(stage):
         put_back(matching, {**weights["unsteered"], name: weights[stage][name]})
         losses = []
         for seed, batch in enumerate(held_out * 30):
             draws = (
-                draw(matching.source, batch.source, seed),
-                draw(matching.target, batch.target, ~seed),
+                draw(matching.source, batch, seed),
+                draw(matching.target, batch, ~seed),
             )
-            outcome = matching.step(model, batch, draws, teach=False)
+            outcome = score_pairs(model, batch, *draws, matching.cfg)
             own = getattr(outcome, name)
             own_terms = own.paraphrases.log_prob - side.multiplier * own.lengths * own.fidelity
             losses.append(own_terms.mean() - log_marginal(outcome.pair_scores).mean())

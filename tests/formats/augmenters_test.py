@@ -70,7 +70,7 @@ def test_a_run_without_synonyms_goes_on_with_them(two_spellings, tmp_path):
 
 def test_a_newer_version_is_refused_by_name(stored, training):
     trainer, newer = training[0], {**stored, "s2sdm_format_version": 3}
-    message = "in format 3, and this release reads up to format 2"
+    message = "augmenters has format version 3, and this fairseq-s2sdm reads up to version 2"
     with pytest.raises(SystemExit, match=message):
         trainer.get_criterion().load_state_dict(newer)
     with pytest.raises(UserError, match=message):

@@ -11,7 +11,7 @@ import sentencepiece
 
 from fairseq_s2sdm import Paraphraser, UserError
 from fairseq_s2sdm.cli.main import main
-from fairseq_s2sdm.inference.word_diff import Span, word_diff
+from fairseq_s2sdm.inference.paraphrase_formats import Span, word_diff
 from fairseq_s2sdm.text.demo_corpus import generate, write_corpus
 from tests import toy
 from tests.commands import run

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from fairseq_s2sdm.augmenters.base import Paraphrases
+from fairseq_s2sdm.augmenters.parallel import ParallelAugmenter
 from fairseq_s2sdm.engine.batch import Batch
 from tests import toy
 
@@ -34,23 +35,24 @@ def sentence_scores(model, sources, targets):
     return scores.view(len(targets), len(sources))
 
 
-@pytest.mark.parametrize("soft_labels", [True, False])
-def test_expected_gradients_are_those_of_the_objective(tmp_path, monkeypatch, soft_labels):
+@pytest.mark.parametrize("gradient", ["soft_labels", "score_function"])
+def test_expected_gradients_are_those_of_the_objective(tmp_path, monkeypatch, gradient):
     rates = "--dm-source-edit-rate 0.3 --dm-target-edit-rate 0.4"
     flags = f"{toy.DM} {rates} --dropout 0 --dm-source-regulariser entropy --batch-size 1"
+    flags += " --dm-swap-rate 0 --dm-agreement 0"
+    monkeypatch.setattr(ParallelAugmenter, "gradient", gradient)
     trainer, batches = toy.start_training(toy.write_folder(tmp_path, PAIRS), flags)
-    model, matching = trainer.get_model(), trainer.get_criterion().matching
-    monkeypatch.setattr(type(matching), "has_soft_labels", soft_labels)
-    matching.target.baseline = 0.5
+    model, criterion = trainer.get_model(), trainer.get_criterion()
+    criterion.target.baseline = 0.5
     batch = Batch.from_sample(batches[0], trainer.task)
-    gates = [side.augmenter.gate.weight for side in (matching.source, matching.target)]
+    gates = [side.augmenter.gate.weight for side in (criterion.source, criterion.target)]
     for gate in gates:
         torch.nn.init.normal_(gate)
     leaves = [model.decoder.output_projection.weight, model.encoder.embed_tokens.weight, *gates]
 
     sources, targets = every_paraphrase(batch.source), every_paraphrase(batch.target)
-    log_p = matching.source.augmenter.log_prob(batch.source, sources)[0]
-    log_q = matching.target.augmenter.log_prob(batch.target, targets)[0]
+    log_p = criterion.source.augmenter.log_prob(batch.source, sources)[0]
+    log_q = criterion.target.augmenter.log_prob(batch.target, targets)[0]
     draws = torch.tensor(list(itertools.product(range(4), repeat=2)))
     mixtures = sentence_scores(model, sources[0], targets[0]).exp()[:, draws].mean(dim=-1).log()
     marginal = mixtures @ log_p[draws].sum(dim=1).exp()
@@ -59,14 +61,14 @@ def test_expected_gradients_are_those_of_the_objective(tmp_path, monkeypatch, so
 
     expected = [torch.zeros_like(leaf) for leaf in leaves]
     for pair, target in itertools.product(draws, range(4)):
-        chance = force(matching.source, sources[:, pair], batch.source)
-        chance *= force(matching.target, targets[:, [target]], batch.target)
-        matching.step(model, batch, matching.draw(batch), teach=True).loss.backward()
+        chance = force(criterion.source, sources[:, pair], batch.source)
+        chance *= force(criterion.target, targets[:, [target]], batch.target)
+        criterion.training_loss(model, batch)[0].backward()
         for total, leaf in zip(expected, leaves, strict=True):
             total += chance * leaf.grad
             leaf.grad = None
 
     # With soft labels the target augmenter leaves out a token's effect on later ones.
-    checked = slice(3 if soft_labels else 4)
-    assert all(gradient.abs().max() > 1e-3 for gradient in exact)
+    checked = slice(3 if gradient == "soft_labels" else 4)
+    assert all(each.abs().max() > 1e-3 for each in exact)
     torch.testing.assert_close(expected[checked], list(exact[checked]), rtol=1e-3, atol=1e-5)

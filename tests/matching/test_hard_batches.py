@@ -30,7 +30,7 @@ def assert_trains(data, flags, arch="transformer"):
         log = trainer.train_step([batch])
         assert all(torch.as_tensor(value).isfinite() for value in log.values())
     assert "ess" in log
-    for side in trainer.get_criterion().matching.learning_sides.values():
+    for side in trainer.get_criterion().learning_sides:
         assert side.health.skipped == 0
         assert all(weight.isfinite().all() for weight in side.augmenter.parameters())
 

@@ -52,7 +52,8 @@ def test_paraphrases_keep_their_tags_and_their_language(data, flags, arch):
 
     for sample in batches:
         trainer.train_step([sample])
-        for draw in trainer.get_criterion().matching.draw(Batch.from_sample(sample, trainer.task)):
+        for side in trainer.get_criterion().sides:
+            draw = side.draw(Batch.from_sample(sample, trainer.task))
             assert draw.paraphrases.edits.sum() > 0
             for original, paraphrases in zip(draw.reference, draw.paraphrases.tokens, strict=True):
                 assert all(

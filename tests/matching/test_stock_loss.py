@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from fairseq_s2sdm.engine import kernel
+from fairseq_s2sdm.engine import grid
 from tests import toy
 
 SMOOTHED = "--label-smoothing 0.1 --dropout 0"
@@ -40,7 +40,7 @@ def test_stock_flags(data, flags):
 
 
 def test_the_size_of_a_chunk_changes_nothing(data, monkeypatch):
-    monkeypatch.setitem(kernel.CHUNK_LOGITS, "cpu", 1)
+    monkeypatch.setitem(grid.CHUNK_LOGITS, "cpu", 1)
     assert_stock(data, "--share-decoder-input-output-embed")
 
 
@@ -48,19 +48,19 @@ def test_nor_does_it_with_edits(data, monkeypatch):
     flags = f"{toy.DM} --dm-augmenter-warmup 0 --dm-target-edit-rate 0.3 --dm-target-samples 2"
     results = []
     for logits in (10**6, 1):
-        monkeypatch.setitem(kernel.CHUNK_LOGITS, "cpu", logits)
+        monkeypatch.setitem(grid.CHUNK_LOGITS, "cpu", logits)
         trainer, batches = toy.start_training(data, f"{flags} --label-smoothing 0.1")
         results.append(toy.loss_and_gradients(trainer, batches[0]))
-        augmenter = trainer.get_criterion().matching.target.augmenter
+        augmenter = trainer.get_criterion().target.augmenter
         results[-1]["augmenter"] = [parameter.grad for parameter in augmenter.parameters()]
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("arch", toy.ARCHITECTURES)
 def test_a_grid_of_unedited_copies(data, arch):
-    grid = "--dm-source-samples 3 --dm-target-samples 2"
+    samples = "--dm-source-samples 3 --dm-target-samples 2"
     rates = "--dm-source-edit-rate 0 --dm-target-edit-rate 0"
-    ours = f"{toy.DM} {grid} {rates} --dm-swap-rate 0"
+    ours = f"{toy.DM} {samples} {rates} --dm-swap-rate 0"
     assert_stock(data, NO_DROPOUT.get(arch, ""), arch, ours=ours)
 
 

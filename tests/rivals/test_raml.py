@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from fairseq_s2sdm.rivals.payoff import PayoffSampler
+from fairseq_s2sdm.rivals.raml import TargetSampler
 from tests.rivals.setups import (
     ARCHITECTURES,
     assert_same_loss,
@@ -21,7 +21,7 @@ PAD, EOS, UNK = 1, 2, 3
 @pytest.mark.parametrize("length", [1, 3, 20])
 def test_mean_edit_rate_at_10000_words_is_the_closed_form(length):
     torch.manual_seed(0)
-    sampler = PayoffSampler(dictionary_of(10_000), temperature=0.8, protected_prefix=0)
+    sampler = TargetSampler(dictionary_of(10_000), temperature=0.8, protected_prefix=0)
     reference = torch.tensor([[*range(100, 100 + length), EOS, PAD]])
     edited = sampler.sample(reference, 40_000)[0].ne(reference).float()
 
@@ -35,7 +35,7 @@ def test_mean_edit_rate_at_10000_words_is_the_closed_form(length):
 
 def test_edits_spare_the_prefix_and_special_tokens_and_use_seen_words():
     torch.manual_seed(0)
-    sampler = PayoffSampler(dictionary_of(10), temperature=100, protected_prefix=1)
+    sampler = TargetSampler(dictionary_of(10), temperature=100, protected_prefix=1)
     sampler.substitutes.restrict_to(torch.tensor([5.0] * 8 + [0.0] * 6))
     samples = sampler.sample(torch.tensor([[4, 5, UNK, EOS], [UNK, UNK, EOS, PAD]]), 200).tolist()
     assert set(map(tuple, samples[0])) == {(4, word, UNK, EOS) for word in (4, 5, 6, 7)}
@@ -49,7 +49,7 @@ def test_the_loss_is_the_mean_cross_entropy_of_four_samples(arch):
     loss = criterion(model, sample)[0]
 
     with criterion.randomness(torch.device("cpu")):
-        targets = criterion.payoff.sample(sample["target"], 4).unbind(1)
+        targets = criterion.sampler.sample(sample["target"], 4).unbind(1)
     assert any(not target.equal(sample["target"]) for target in targets)
     expected = 0
     for target in targets:

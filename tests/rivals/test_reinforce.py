@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from sacrebleu import BLEU
 
-from fairseq_s2sdm.engine import policy
+from fairseq_s2sdm.engine import sampling
 from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.metrics.rewards import DeltaBleu
-from fairseq_s2sdm.rivals.returns import step_advantages
+from fairseq_s2sdm.rivals.reinforce import step_advantages
 from tests.rivals.setups import (
     ARCHITECTURES,
     assert_same_loss,
@@ -73,7 +73,7 @@ def test_a_closing_language_tag_ends_a_sample_and_earns_nothing():
     model, criterion = build("reinforce", words=6)
     batch = Batch.from_sample(collate(criterion, [([4], [5, 6])]), criterion.task)
     batch = dataclasses.replace(batch, target=torch.tensor([[5, 6, EOS, tag]]))
-    samples = policy.sample_targets(model.eval(), batch, 64, torch.tensor([0]))[0]
+    samples = sampling.sample_targets(model.eval(), batch, 64, torch.tensor([0]))[0]
     last, next_is_padding = samples[:, :-1], samples[:, 1:].eq(PAD)
     assert set(last[last.ne(PAD) & next_is_padding].tolist()) == {tag}
     reward = criterion.reward(torch.tensor([[[5, 7, EOS, tag]]]), batch.all_references)
@@ -93,7 +93,9 @@ def test_the_expected_policy_gradient_is_exact(arch):
     batch = Batch.from_sample(collate(criterion, [pair] * len(pairs)), criterion.task)
     rewards = criterion.reward(samples, batch.all_references)
     advantages = step_advantages(rewards) * chance.view(-1, 1, 1) / 2
-    surrogate = policy.policy_surrogate(model, batch, samples, torch.zeros(len(pairs)), advantages)
+    surrogate = sampling.policy_surrogate(
+        model, batch, samples, torch.zeros(len(pairs)), advantages
+    )
     expected = gradient_of(exact_risk(model, sample, limit=2), model)
     assert (gradient_of(surrogate, model) - expected).norm() < 1e-3 * expected.norm()
 
@@ -120,12 +122,12 @@ def test_a_step_is_judged_by_what_follows_it_against_the_other_samples():
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_sampling_step_by_step_follows_the_full_forward(arch, monkeypatch):
     """With each draw made greedy, a sample must be the model's best token after every prefix."""
-    monkeypatch.setattr(policy, "draw_tokens", lambda log_probs: log_probs.argmax(dim=1))
+    monkeypatch.setattr(sampling, "draw_tokens", lambda log_probs: log_probs.argmax(dim=1))
     model, criterion = build("reinforce", arch)
     sample = random_batch(criterion)
     batch, given = Batch.from_sample(sample, criterion.task), torch.tensor([2, 0, 4, 1])
-    with policy.without_dropout(model):
-        samples = policy.sample_targets(model, batch, 2, given).flatten(0, 1)
+    with sampling.without_dropout(model):
+        samples = sampling.sample_targets(model, batch, 2, given).flatten(0, 1)
         best = policy_of(model, sample, samples).argmax(dim=2)
     for row, ids in enumerate(samples):
         ids, start = ids[ids.ne(PAD)], given[row // 2]

@@ -2,7 +2,7 @@ import pytest
 import sacrebleu
 import torch
 
-from fairseq_s2sdm.engine import policy
+from fairseq_s2sdm.engine import sampling
 from fairseq_s2sdm.engine.batch import Batch
 from tests.rivals.setups import build, collate, gradient_of, log_probs_of, random_batch
 from tests.rivals.test_reinforce import EOS, PAD, every_sample, exact_risk
@@ -12,7 +12,7 @@ def test_the_baseline_is_the_bleu_of_the_likeliest_token_at_each_step():
     model, criterion = build("self_critical", words=4)
     sample = random_batch(criterion)
     batch, given = Batch.from_sample(sample, criterion.task), torch.zeros(4, dtype=torch.long)
-    greedy = policy.sample_targets(model.eval(), batch, 1, given, greedy=True)[:, 0]
+    greedy = sampling.sample_targets(model.eval(), batch, 1, given, greedy=True)[:, 0]
     previous = torch.cat([batch.start[:, None], greedy[:, :-1]], dim=1)
     log_probs = log_probs_of(model, sample["net_input"] | {"prev_output_tokens": previous})
     likeliest = log_probs.index_fill(2, torch.tensor(PAD), -1e9).argmax(dim=2)
@@ -39,6 +39,6 @@ def test_the_expected_gradient_is_exact():
     weights = criterion.advantages(model, batch, given, rewards) * log_probs.detach().exp().view(
         -1, 1, 1
     )
-    surrogate = policy.policy_surrogate(model, batch, samples, given, weights)
+    surrogate = sampling.policy_surrogate(model, batch, samples, given, weights)
     expected = gradient_of(exact_risk(model, sample, limit=2), model)
     assert (gradient_of(surrogate, model) - expected).norm() < 1e-3 * expected.norm()

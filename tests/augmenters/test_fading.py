@@ -2,8 +2,8 @@
 
 import pytest
 
-from fairseq_s2sdm.augmenters.swaps.swapper import PhraseSwapper
-from fairseq_s2sdm.matching import stages
+from fairseq_s2sdm.augmenters import swaps
+from fairseq_s2sdm.augmenters.swaps import PhraseSwapper
 from tests import toy
 
 FLAGS = f"{toy.DM} --dm-augmenter-warmup 2 --dm-swap-rate 0.4 --batch-size 16 --disable-validation"
@@ -12,8 +12,8 @@ FLAGS = f"{toy.DM} --dm-augmenter-warmup 2 --dm-swap-rate 0.4 --batch-size 16 --
 @pytest.fixture
 def data(tmp_path, monkeypatch):
     """It counts as large."""
-    monkeypatch.setattr(stages, "FADE_BEGINS", 0)
-    monkeypatch.setattr(stages, "FADE_IS_WHOLE", 1)
+    monkeypatch.setattr(swaps, "FADE_BEGINS", 0)
+    monkeypatch.setattr(swaps, "FADE_IS_WHOLE", 1)
     return toy.write_folder(tmp_path, toy.word_for_word(32))
 
 
@@ -55,8 +55,8 @@ def test_the_rate_falls_in_a_line_from_the_warm_up_to_the_last_update(rates_of, 
 @pytest.mark.parametrize(("begins", "last_rate"), [(2, 0.4), (0.5, 0.25), (-1, 0.1)])
 def test_by_default_a_larger_corpus_fades_further(rates_of, monkeypatch, begins, last_rate):
     tokens = sum(len(target.split()) + 1 for _, target in toy.word_for_word(32))
-    monkeypatch.setattr(stages, "FADE_BEGINS", begins * tokens)
-    monkeypatch.setattr(stages, "FADE_IS_WHOLE", (begins + 1) * tokens)
+    monkeypatch.setattr(swaps, "FADE_BEGINS", begins * tokens)
+    monkeypatch.setattr(swaps, "FADE_IS_WHOLE", (begins + 1) * tokens)
     assert rates_of("--max-update 6")[-1] == pytest.approx(last_rate)
 
 

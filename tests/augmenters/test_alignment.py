@@ -10,9 +10,8 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from fairseq_s2sdm.augmenters.swaps.lexicon import Lexicon
-from fairseq_s2sdm.augmenters.swaps.phrases import find_phrases
-from fairseq_s2sdm.augmenters.swaps.words import WordFinder, Words, joined_key
+from fairseq_s2sdm.augmenters.alignment import Lexicon, WordFinder, Words, joined_key
+from fairseq_s2sdm.augmenters.swaps import find_phrases
 from tests import toy
 
 

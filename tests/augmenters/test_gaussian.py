@@ -1,14 +1,21 @@
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
 
-from fairseq_s2sdm import AugmenterSettings
+from fairseq_s2sdm import AugmenterSettings, Batch
 from fairseq_s2sdm.augmenters.gaussian import GaussianAugmenter
-from fairseq_s2sdm.matching.feature_side import NoisyFeatures
+from fairseq_s2sdm.matching.sides import PathwiseSource
 from tests import toy
+from tests.captioning import scenes
 
 BUDGET = 0.2
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return scenes.prepared(tmp_path_factory.mktemp("scenes"))
 
 
 def augmenter_of(width, *, trained=False):
@@ -52,9 +59,12 @@ def test_the_gradient_has_its_closed_form(loss_scale):
     cost, logits, alpha = torch.tensor([0.0, 1, 4]), torch.tensor([0.5, 0, -1]), 0.7
     augmenter, image = augmenter_of(3), torch.tensor([[[1.0, 2, 2]]])
     augmenter.channel_logits.bias.data.copy_(logits)
-    side = NoisyFeatures(augmenter, 200_000, lr=0.01, entropy_weight=alpha)
-    features = side.learning_from(side.draw(image), loss_scale)
-    (loss_scale * ((features - image).square() @ cost).mean()).backward()
+    flags = {"dm_source_samples": 200_000, "dm_source_regulariser_weight": alpha, "dm_fidelity": ""}
+    side = PathwiseSource("source", augmenter, SimpleNamespace(**flags))
+    batch = Batch(image, None, None, pad=1, loss_scale=loss_scale)
+    draw = side.draw(batch, learning=True)
+    side.learn(SimpleNamespace(batch=batch, source=draw))
+    (loss_scale * ((draw.tokens - image).square() @ cost).mean()).backward()
 
     shares = logits.softmax(dim=0)
     expected = BUDGET * 9 * shares * (cost - shares @ cost) - alpha / 2 * (1 / 3 - shares)
@@ -65,7 +75,7 @@ def test_the_criterion_gives_it_the_gradient_of_the_log_marginal(data):
     flags = f"{toy.augmenters('gaussian', 'none')} --dm-augmenter-warmup 0 --dropout 0"
     trainer, (batch, *_) = toy.start_training(data, flags, "att2in2")
     criterion, model, inputs = trainer.get_criterion(), trainer.get_model(), batch["net_input"]
-    augmenter = criterion.matching.source.augmenter
+    augmenter = criterion.source.augmenter
     with criterion.randomness(torch.device("cpu")):
         drawn = augmenter.sample(inputs["src_tokens"], 2)
     scores = []

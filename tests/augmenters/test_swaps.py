@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from fairseq_s2sdm.augmenters.swaps import learning, swapper
+from fairseq_s2sdm.augmenters import alignment, swaps
 from fairseq_s2sdm.engine.batch import Batch
 from tests import toy
 
@@ -22,11 +22,11 @@ def learn(pairs):
     words = toy.dictionary_of(sorted({w for pair in pairs for line in pair for w in line.split()}))
     rows = [tuple(words.encode_line(line).long() for line in pair) for pair in pairs]
     counts = torch.ones(1, len(words))
-    learnt = learning.learn_swapper(rows.__getitem__, len(rows), (words, words), (counts, counts))
+    learnt = alignment.learn_alignment(rows.__getitem__, len(rows), [words] * 2, [counts] * 2)
 
     def swap(indices, rate):
         sides = [pad_sequence([rows[i][side] for i in indices], True, 1) for side in (0, 1)]
-        swapped = learnt.swap(*sides, rate)
+        swapped = swaps.PhraseSwapper(learnt).swap(*sides, rate)
         for before, after in zip(sides, swapped, strict=True):
             assert before.lt(4).equal(after.lt(4))
         return [
@@ -52,14 +52,14 @@ def test_swapped_pairs_are_new_and_still_translate_each_other():
 
 
 def test_a_donor_comes_from_the_same_slot_by_a_power_of_its_frequency(monkeypatch):
-    monkeypatch.setattr(swapper, "find_phrases", only_last_words(swapper.find_phrases))
+    monkeypatch.setattr(swaps, "find_phrases", only_last_words(swaps.find_phrases))
     counts = {0: 1, 1: 4, 2: 25}
     pairs = [(f"der de{n}", f"the en{n}") for n, count in counts.items() for _ in range(count)]
     pairs += [(f"ein de{n}", f"a en{n}") for n in (3, 4)] + [
         (f"de{n}", f"en{n}") for n in range(5)
     ] * 9
     drawn = Counter(learn(pairs)([0] * 4000, 1))
-    weights = {n: count**swapper.FREQUENCY_POWER for n, count in counts.items()}
+    weights = {n: count**swaps.FREQUENCY_POWER for n, count in counts.items()}
     expected = {(f"der de{n}", f"the en{n}"): w / sum(weights.values()) for n, w in weights.items()}
     assert {pair: n / 4000 for pair, n in drawn.items()} == pytest.approx(expected, abs=0.03)
 
@@ -80,7 +80,7 @@ def test_a_swap_never_cuts_a_word_at_its_apostrophe():
 
 
 def test_long_pairs_are_left_alone_and_the_rest_of_their_batch_is_swapped(monkeypatch):
-    for module in (learning, swapper):
+    for module in (alignment, swaps):
         monkeypatch.setattr(module, "LONGEST_SENTENCE", 10)
     long = (" ".join(["de1"] * 10), " ".join(["en1"] * 10))
     pairs = [*toy.word_for_word(100), long, ("de1", long[1])]
@@ -93,7 +93,7 @@ def test_long_pairs_are_left_alone_and_the_rest_of_their_batch_is_swapped(monkey
 
 
 @pytest.mark.parametrize(
-    ("flags", "swaps", "agrees"),
+    ("flags", "swapped", "agrees"),
     [
         ("", True, True),
         ("--dm-swap-rate 0", False, True),
@@ -106,11 +106,11 @@ def test_long_pairs_are_left_alone_and_the_rest_of_their_batch_is_swapped(monkey
         ("--dm-preset off --dm-swap-rate 0.3", True, False),
     ],
 )
-def test_swaps_and_agreement_answer_to_their_own_flags(tmp_path, flags, swaps, agrees):
+def test_swaps_and_agreement_answer_to_their_own_flags(tmp_path, flags, swapped, agrees):
     data = toy.write_folder(tmp_path, toy.word_for_word(100))
     trainer, batches = toy.start_training(data, f"{toy.DM} --dm-augmenter-warmup 0 {flags}")
     log = [trainer.train_step([batch]) for batch in batches[:2]][-1]
-    assert (log["swapped"] > 0, log["disagreement"] > 0) == (swaps, agrees)
+    assert (log["swapped"] > 0, log["disagreement"] > 0) == (swapped, agrees)
 
 
 @pytest.mark.parametrize("tags", ["--encoder-langtok tgt --decoder-langtok", ""])
@@ -123,7 +123,7 @@ def test_a_swap_keeps_both_languages_and_the_tags(tmp_path, tags):
     trainer, batches = toy.start_training(tmp_path, flags)
     batch = Batch.from_sample(max(batches, key=lambda each: each["nsentences"]), trainer.task)
     swapped, symbols = (
-        trainer.get_criterion().swapped(batch),
+        trainer.get_criterion().pair_augmenters[-1](batch),
         trainer.task.target_dictionary.symbols,
     )
     kinds = [symbol.rstrip("0123456789") for symbol in symbols]

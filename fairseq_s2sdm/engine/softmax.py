@@ -1,13 +1,17 @@
-"""All that a loss needs from the softmax, in few passes over the vocabulary.
+"""The output layer's arithmetic, with its gradient written out for speed. It equals autograd's.
 
-Autograd would make a whole tensor of gradients for each term, and then add them up.
+Autograd would make a tensor of the vocabulary's size for each term of a loss, and another for the
+projection's weights in each chunk, and then add them up.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.overrides import TorchFunctionMode
 
 
 class Reading(NamedTuple):
@@ -68,3 +72,71 @@ class ReadLogits(torch.autograd.Function):
             gradient.baddbmm_(shares / masses.unsqueeze(1), odds)
         gradient.add_(sums.unsqueeze(2)).scatter_add_(2, labels, scores.unsqueeze(2))
         return gradient.index_add_(0, places, whole), None, None, None
+
+
+class GradientSums(TorchFunctionMode):
+    """The gradients of the output projection, summed over the chunks of a grid in fp32.
+
+    Within its context, a linear layer adds its weight's gradient to the sum itself.
+    Half precision, and any other kind of layer, go through `add`.
+    """
+
+    def __init__(self, parameters: list[Tensor]) -> None:
+        super().__init__()
+        self.parameters = set(parameters)
+        self.sums: dict[Tensor, Tensor] = {}
+
+    def of(self, parameter: Tensor) -> Tensor:
+        if parameter not in self.sums:
+            self.sums[parameter] = torch.zeros_like(parameter, dtype=torch.float32)
+        return self.sums[parameter]
+
+    def add(self, parameter: Tensor, gradient: Tensor | None) -> None:
+        if gradient is not None:
+            self.of(parameter).add_(gradient)
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is F.linear and not kwargs and self.takes(args[1]):
+            features, weight, bias = args[0], args[1], args[2] if len(args) > 2 else None
+            return SummingLinear.apply(features, weight.detach(), bias, self.of(weight))
+        return func(*args, **kwargs or {})
+
+    def takes(self, weight: Tensor) -> bool:
+        """An empty product shows the precision that the weight, or autocast, calls for."""
+        return weight in self.parameters and F.linear(weight[:0], weight[:0]).dtype == torch.float32
+
+
+class SummingLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor | None, total: Tensor
+    ) -> Tensor:
+        ctx.save_for_backward(features, weight)
+        ctx.total, ctx.has_bias = total, bias is not None
+        return F.linear(features, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        features, weight = ctx.saved_tensors
+        rows = upstream.flatten(0, -2)  # (positions × views, vocabulary)
+        ctx.total.addmm_(rows.t(), features.flatten(0, -2))
+        return upstream @ weight, None, rows.sum(dim=0) if ctx.has_bias else None, None
+
+
+class KnownGradients(torch.autograd.Function):
+    """Ties a loss to inputs whose gradients have been worked out already, times `scale`."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, loss: Tensor, scale: float, gradients: list[Tensor], *inputs: Tensor
+    ) -> Tensor:
+        ctx.scale = scale
+        ctx.save_for_backward(*gradients)
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        factor = upstream / ctx.scale
+        return None, None, None, *(gradient * factor for gradient in ctx.saved_tensors)

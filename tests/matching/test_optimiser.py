@@ -1,10 +1,12 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 
-from fairseq_s2sdm import AugmenterSettings
-from fairseq_s2sdm.augmenters.registry import build_augmenter
-from fairseq_s2sdm.matching.health import WINDOW, HealthWatch
-from fairseq_s2sdm.matching.side import Side
+from fairseq_s2sdm import AugmenterSettings, Batch
+from fairseq_s2sdm.augmenters.base import build_augmenter
+from fairseq_s2sdm.matching.optimiser import WINDOW, HealthWatch
+from fairseq_s2sdm.matching.sides import Side
 from tests import toy
 
 
@@ -13,7 +15,8 @@ def warnings_of(caplog, kind, spoil, stepped=True):
     words = toy.dictionary_of(f"w{number}" for number in range(40))
     augmenter = build_augmenter(words, AugmenterSettings(kind, 0.1, width=8))
     spoil(augmenter)
-    draw = Side(augmenter, 2, "edit").draw(torch.randint(5, 44, (64, 8)))
+    side = Side("target", augmenter, SimpleNamespace(dm_target_samples=2, dm_fidelity="edit"))
+    draw = side.draw(Batch(None, torch.randint(5, 44, (64, 8)), None, pad=1))
     watch = HealthWatch("target", augmenter)
     for _ in range(3 * WINDOW):
         watch.observe(draw)

@@ -12,14 +12,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fairseq_s2sdm.augmenters.base import draw_tokens
 from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.grid import decode_grid, encode
-from fairseq_s2sdm.engine.kernel import Chunk, chunked_loss
+from fairseq_s2sdm.engine.grid import Chunk, Scored, decode_grid, encode, score_chunks
 from fairseq_s2sdm.metrics.rewards import last_tokens
 
 LENGTH_RATIO, LENGTH_MARGIN = 1.5, 5  # a sample is cut off at this length, given its reference's
 SHRINK_AT = 0.75  # dropping finished rows copies every cache, so it waits until this share is left
+
+
+def draw_tokens(logits: Tensor) -> Tensor:
+    """One token from each row of (positions, vocabulary)."""
+    # For a single draw torch makes a random number for every token; for two, one for each draw.
+    return torch.multinomial(logits.softmax(dim=-1), 2, replacement=True)[:, 0]
 
 
 @contextmanager
@@ -99,10 +103,10 @@ def policy_surrogate(
     drawn = samples.ne(batch.pad) & (steps >= given.view(-1, 1, 1))
     weights = advantages.flatten(0, 1)
 
-    def loss_of(chunk: Chunk) -> Tensor:
+    def loss_of(chunk: Chunk) -> Scored:
         wanted = torch.stack([chunk.labels, torch.full_like(chunk.labels, batch.pad)], dim=1)
         label, padding = chunk.log_probs.squeeze(1).gather(1, wanted).unbind(1)
         log_policy = label - (-padding.expm1()).log()
-        return -(weights[chunk.rows][chunk.scored] * log_policy).sum()
+        return -(weights[chunk.rows][chunk.scored] * log_policy).sum(), {}
 
-    return chunked_loss(dataclasses.replace(grid, scored=drawn.flatten(0, 1)), loss_of)
+    return score_chunks(dataclasses.replace(grid, scored=drawn.flatten(0, 1)), loss_of)[0]

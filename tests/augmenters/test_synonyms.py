@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from fairseq_s2sdm import AugmenterSettings
-from fairseq_s2sdm.augmenters.registry import build_augmenter
+from fairseq_s2sdm.augmenters import synonyms
+from fairseq_s2sdm.augmenters.base import build_augmenter
 from fairseq_s2sdm.augmenters.storage import restore_augmenter
-from fairseq_s2sdm.augmenters.swaps import pivots
 from fairseq_s2sdm.augmenters.synonyms import Synonyms
 from tests import toy
 
@@ -17,7 +17,7 @@ PAD, EOS = 1, 2
 
 
 def by_definition(links, most):
-    counts = {link: n for link, n in Counter(links).items() if n >= pivots.FEWEST_LINKS}
+    counts = {link: n for link, n in Counter(links).items() if n >= synonyms.FEWEST_LINKS}
     totals = Counter()
     for (word, _), count in counts.items():
         totals[word] += count
@@ -25,9 +25,9 @@ def by_definition(links, most):
     for word, other in itertools.permutations(totals, 2):
         shared = [(n, counts.get((other, key), 0)) for (w, key), n in counts.items() if w == word]
         likeness = sum(math.sqrt(a / totals[word] * b / totals[other]) for a, b in shared)
-        if likeness >= pivots.LEAST_LIKENESS:
-            ratio = (totals[other] / totals[word]) ** pivots.FREQUENCY_POWER
-            found[word][other] = math.log(likeness**pivots.LIKENESS_POWER * ratio)
+        if likeness >= synonyms.LEAST_LIKENESS:
+            ratio = (totals[other] / totals[word]) ** synonyms.FREQUENCY_POWER
+            found[word][other] = math.log(likeness**synonyms.LIKENESS_POWER * ratio)
     return {
         (word, other): own[other]
         for word, own in found.items()
@@ -40,7 +40,9 @@ def test_the_table_is_that_of_the_definition(most):
     rng, keys = random.Random(1), [-(2**62), -7, 5, 11, 2**61]
     links = [(w, key) for w in range(4, 24) for key in rng.sample(keys, 2)]
     links = [link for link in links for _ in range(rng.randint(1, 60))]
-    table = pivots.learn_synonyms(torch.tensor(links), toy.dictionary_of(map(str, range(20))), most)
+    table = synonyms.learn_synonyms(
+        torch.tensor(links), toy.dictionary_of(map(str, range(20))), most
+    )
     places = table.tokens.ne(PAD).nonzero().tolist()
     found = {(w, table.tokens[w, k].item()): table.log_odds[w, k].item() for w, k in places}
     assert len(found) >= 30
@@ -50,14 +52,14 @@ def test_the_table_is_that_of_the_definition(most):
 @pytest.mark.parametrize("links", [[], [(4, 1)] * 9, [(4, 1), (5, 2)] * 9])
 def test_there_is_no_table_where_no_words_are_alike(links):
     translated = torch.tensor(links, dtype=torch.long).view(-1, 2)
-    assert pivots.learn_synonyms(translated, toy.dictionary_of("ab"), 6) is None
+    assert synonyms.learn_synonyms(translated, toy.dictionary_of("ab"), 6) is None
 
 
-def with_synonyms(words, rate, **synonyms):
+def with_synonyms(words, rate, **table):
     dictionary, _ = toy.dictionary_of(words), torch.manual_seed(1)
     augmenter = build_augmenter(dictionary, AugmenterSettings("parallel", rate, 8))
     tokens = torch.full((len(dictionary), 2), PAD)
-    for word, others in synonyms.items():
+    for word, others in table.items():
         tokens[dictionary.index(word), : len(others)] = torch.tensor(
             list(map(dictionary.index, others))
         )

@@ -1,22 +1,55 @@
-"""Notices an augmenter that has collapsed or run away, and says so once."""
+"""Steps an augmenter, and notices when it has collapsed or run away.
+
+It has an optimiser of its own, since fairseq has one learning rate and one clipping norm for all
+its parameters: an augmenter's noisy gradient would shrink the model's step.
+"""
 
 import logging
+from typing import Any
 
 import torch
+from torch import Tensor, nn
 
 from fairseq_s2sdm.augmenters.base import Augmenter
-from fairseq_s2sdm.matching.side import Draw
+from fairseq_s2sdm.engine.distributed import sum_over_ranks
+from fairseq_s2sdm.matching.estimator import Draw
 
 logger = logging.getLogger(__name__)
 
+CLIP_NORM = 1.0
 WINDOW = 100  # updates of matching that are judged together
 FEWEST_EDITS = 200  # a window that should hold fewer says nothing, and is extended
 RATE_TOLERANCE = 2.0
 LARGEST_SHARE = 0.8  # of one token among all that the paraphrases bring in
 
 
+class AugmenterOptimiser(torch.optim.Adam):
+    def __init__(self, augmenter: nn.Module) -> None:
+        self.weights = list(augmenter.parameters())
+        # Unfused, a step over a large vocabulary's embeddings costs as much as the model's own.
+        super().__init__(self.weights, betas=(0.9, 0.98), fused=torch.__version__ >= "2.4")
+
+    def update(self, lr: float, tokens: float) -> bool:
+        """Steps on the gradient per token over all ranks, if it is finite. Returns whether."""
+        gradients: list[Tensor] = []
+        for weight in self.weights:
+            if weight.grad is None:  # every rank must send the same tensors
+                weight.grad = torch.zeros_like(weight)
+            gradients.append(weight.grad.div_(max(tokens, 1)))
+        sum_over_ranks(gradients)
+        if finite := bool(nn.utils.clip_grad_norm_(self.weights, CLIP_NORM).isfinite()):
+            self.param_groups[0]["lr"] = lr
+            self.step()
+        self.zero_grad()
+        return finite
+
+    def restore(self, moments: dict[int, Any]) -> None:
+        """They move to the device of the weights."""
+        self.load_state_dict({**self.state_dict(), "state": moments})
+
+
 class HealthWatch:
-    """It looks at one rank's draws, and changes nothing in training."""
+    """It looks at one rank's draws, warns once, and changes nothing in training."""
 
     def __init__(self, side: str, augmenter: Augmenter) -> None:
         self.side, self.augmenter, self.warned = side, augmenter, False

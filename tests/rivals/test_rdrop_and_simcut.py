@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.engine import kernel
-from fairseq_s2sdm.rivals import cutoff
+from fairseq_s2sdm.engine import grid
+from fairseq_s2sdm.rivals import simcut
 from tests.rivals.setups import (
     ARCHITECTURES,
     assert_same_loss,
@@ -23,7 +23,7 @@ CLEAR_DISAGREEMENT = 0.1
 
 @pytest.fixture(autouse=True)
 def several_chunks(monkeypatch):
-    monkeypatch.setitem(kernel.CHUNK_LOGITS, "cpu", 1000)
+    monkeypatch.setitem(grid.CHUNK_LOGITS, "cpu", 1000)
 
 
 def kl(log_p, log_q, target):
@@ -51,7 +51,7 @@ def test_rdrop_is_its_definition(arch):
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 def test_simcut_is_its_definition(arch, monkeypatch):
-    monkeypatch.setattr(cutoff, "draw_cuts", lambda tokens, rate: tokens % 3 == 0)
+    monkeypatch.setattr(simcut, "draw_cuts", lambda tokens, rate: tokens % 3 == 0)
     model, criterion = build("simcut --label-smoothing 0.1", arch)
     sample = random_batch(criterion)
     loss = criterion(model, sample)[0]
@@ -68,7 +68,7 @@ def test_simcut_is_its_definition(arch, monkeypatch):
 def test_a_shared_embedding_is_cut_at_the_rate_and_not_twice():
     model, _ = build("simcut")
     tokens = torch.full((200, 100), 5)
-    with cutoff.tokens_cut(model, 0.2, spared=torch.tensor([2])):
+    with simcut.tokens_cut(model, 0.2, spared=torch.tensor([2])):
         zeroed = model.encoder.embed_tokens(tokens).eq(0).all(dim=-1)
     assert zeroed.float().mean() == pytest.approx(0.2, abs=0.01)
 

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from pycocoevalcap.cider.cider import Cider
 
-from fairseq_s2sdm.augmenters.consensus import ConsensusSampler
+from fairseq_s2sdm import Batch
+from fairseq_s2sdm.augmenters.consensus import Consensus
 from fairseq_s2sdm.metrics.cider import CiderD, WordIds
 from fairseq_s2sdm.metrics.rewards import FinalCider
 from tests import toy
@@ -17,9 +20,11 @@ def test_captions_are_drawn_by_their_cider_against_all_of_the_images():
     dictionary = toy.dictionary_of(["a", "dog", "runs", "fast", "home", "sits"])
     ids = WordIds(IMAGES, dictionary)
     (references,) = ids.blocks(end=True)
-    sampler = ConsensusSampler(FinalCider(CiderD([references], ids.pad)), 0.8, dictionary)
+    consensus = Consensus(SimpleNamespace(dm_consensus=0.8))
+    consensus.reward, consensus.dictionary = FinalCider(CiderD([references], ids.pad)), dictionary
     torch.manual_seed(1)
-    drawn = [dictionary.string(row) for row in sampler.sample(references[[0] * 4000])]
+    batch = consensus(Batch(None, None, None, ids.pad, references=references[[0] * 4000]))
+    drawn = [dictionary.string(row) for row in batch.target]
 
     ended = {n: [f"{caption} END" for caption in own] for n, own in enumerate(IMAGES)}
     scores = [Cider().compute_score(ended, {0: [each], 1: ["a"]})[1][0] for each in ended[0]]

@@ -1,0 +1,291 @@
+"""One side of the pair: it draws from its augmenter, and trains it by the gradient that suits it.
+
+Gradients gather over the batches of an update, and `end_update` steps. `SIDE_CLASSES` says
+which class an augmenter gets.
+"""
+
+import copy
+import math
+from collections import Counter
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from fairseq_s2sdm.augmenters.base import (
+    AugmenterSettings,
+    build_augmenter,
+    build_feature_augmenter,
+)
+from fairseq_s2sdm.augmenters.storage import describe
+from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.engine.corpus import Corpus
+from fairseq_s2sdm.engine.distributed import private_randomness, sum_over_ranks
+from fairseq_s2sdm.matching import estimator
+from fairseq_s2sdm.matching.estimator import Draw, Outcome
+from fairseq_s2sdm.matching.optimiser import AugmenterOptimiser, HealthWatch
+
+TALLIES = ("tokens", "edits", "editable", "cost", "costed_tokens")
+BASELINE_MEMORY = 0.9
+MULTIPLIER_GAIN = 0.05
+LARGEST_EXCESS = 4.0
+SAMPLED_GRADIENT_LR = 0.1  # a score-function gradient is far noisier than an exact one
+# How far one edit lowers a sentence's fidelity times its length. For BLEU it spoils 1 to 4 n-grams.
+FIDELITY_PER_EDIT = {"bleu": 2.5, "edit": 1.0}
+
+
+class Side:
+    """The interface, and all that an augmenter needs if it learns nothing."""
+
+    learns: ClassVar[bool] = False
+    pathwise: ClassVar[bool] = False  # it learns during the model's backward pass
+
+    def __init__(self, name: str, augmenter: Any, cfg: Any) -> None:
+        self.name, self.augmenter, self.cfg = name, augmenter, cfg
+        self.samples: int = getattr(cfg, f"dm_{name}_samples")
+
+    def fit(self, corpus: Corpus) -> None:
+        self.augmenter.fit(corpus, self.name)
+
+    def draw(self, batch: Batch, learning: bool = False) -> Draw:
+        """`learning` says that `learn` will be called with the outcome."""
+        reference = getattr(batch, self.name)
+        drawn = self.augmenter.sample(reference, self.samples)
+        measures = self.augmenter.measure(reference, drawn, self.cfg.dm_fidelity)
+        return Draw(reference, drawn, drawn.tokens.detach(), drawn.log_prob.detach(), *measures)
+
+    def pretrain(self, batch: Batch) -> None:
+        """Takes the place of `draw` and `learn` during the warm-up."""
+
+    def begin_matching(self) -> None:
+        """Called when the warm-up ends."""
+
+    def learn(self, outcome: Outcome) -> None:
+        """Adds to the augmenter's gradient, before the model's backward pass."""
+
+    def end_update(self, matching: bool) -> None:
+        """Called after the model's step."""
+
+    def abandon_update(self) -> None:
+        """Called instead when fairseq throws the update away."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return describe(self.augmenter)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Called only if the augmenter learns, and the state is that of one like it."""
+
+
+class LearningSide(Side):
+    learns = True
+
+    def __init__(self, name: str, augmenter: Any, cfg: Any) -> None:
+        super().__init__(name, augmenter, cfg)
+        self.optimiser = AugmenterOptimiser(augmenter)
+        self.tally: Any = Counter()  # of `TALLIES`, over this rank's batches of the update
+
+    def fit(self, corpus: Corpus) -> None:
+        super().fit(corpus)
+        self.optimiser.restore(self.optimiser.state_dict()["state"])
+
+    def take_tallies(self) -> list[float]:
+        like = self.optimiser.weights[0]
+        sums = torch.stack([torch.as_tensor(self.tally[name]).to(like) for name in TALLIES])
+        self.tally.clear()
+        sum_over_ranks([sums])
+        return sums.tolist()
+
+    def abandon_update(self) -> None:
+        self.tally.clear()
+        self.optimiser.zero_grad()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "optimiser": self.optimiser.state_dict()["state"]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.augmenter.load_state_dict(state["weights"])
+        self.optimiser.restore(state["optimiser"])
+
+
+class PathwiseSource(LearningSide):
+    """Noise on features learns by the model's own gradient and by its entropy. It starts even, and
+    so needs no pre-training."""
+
+    pathwise = True
+
+    def draw(self, batch: Batch, learning: bool = False) -> Draw:
+        draw = super().draw(batch)
+        draw.tokens.requires_grad_(learning)
+        return draw
+
+    def learn(self, outcome: Outcome) -> None:
+        # The hook must not hold the outcome, which holds the tensor that holds the hook.
+        drawn, loss_scale = outcome.source.paraphrases, outcome.batch.loss_scale
+        weight = self.cfg.dm_source_regulariser_weight / self.samples
+
+        def pass_on(gradient: Tensor) -> None:
+            gradients = [gradient / loss_scale, torch.full_like(drawn.log_prob, weight)]
+            torch.autograd.backward([drawn.tokens, drawn.log_prob], gradients)
+            self.tally["tokens"] += len(gradient)
+
+        outcome.source.tokens.register_hook(pass_on)
+
+    def end_update(self, matching: bool) -> None:
+        if matching:
+            self.optimiser.update(self.cfg.dm_augmenter_lr, self.take_tallies()[0])
+
+
+class TextSide(LearningSide):
+    """What the learnt augmenters of text share: pre-training, and holding the edit rate."""
+
+    def __init__(self, name: str, augmenter: Any, cfg: Any) -> None:
+        super().__init__(name, augmenter, cfg)
+        # λ, per token. It starts at about the price of an edit that holds the rate.
+        price = 0.0 if augmenter.meets_rate_exactly else self.edit_price()
+        self.multiplier = price / FIDELITY_PER_EDIT[cfg.dm_fidelity]
+        self.baseline: float | None = None  # the recent cost per token
+        self.health = HealthWatch(name, augmenter)
+
+    def edit_price(self) -> float:
+        return -math.log(self.augmenter.settings.edit_rate)
+
+    def pretrain(self, batch: Batch) -> None:
+        reference = getattr(batch, self.name)
+        self.augmenter.pretraining_loss(reference).backward()
+        self.tally["tokens"] += reference.ne(batch.pad).sum()
+        if not self.augmenter.meets_rate_exactly:
+            self.tally["edits"] += self.augmenter.sample(reference, 1).edits.sum()
+            self.tally["editable"] += self.augmenter.editable(reference).sum()
+
+    def begin_matching(self) -> None:
+        self.optimiser.state.clear()  # its moments belong to another objective
+
+    def follow_score_function(self, draw: Draw, cost: Tensor, credit: Tensor | float = 0.0) -> None:
+        """cost, credit: as `augmenter_surrogate` takes them, but without the fidelity term."""
+        cost = cost - self.multiplier * draw.lengths * draw.fidelity
+        net_cost, tokens = (cost - credit).sum(), draw.lengths.sum() * self.samples
+        baseline = (net_cost / tokens if self.baseline is None else self.baseline) * draw.lengths
+        log_prob = self.augmenter.log_prob(draw.reference, draw.tokens)
+        estimator.augmenter_surrogate(log_prob, cost, credit=credit, baseline=baseline).backward()
+        self.tally.update(tokens=draw.lengths.sum(), cost=net_cost, costed_tokens=tokens)
+        self.tally.update(edits=draw.paraphrases.edits.sum(), editable=draw.editable)
+        self.health.observe(draw)
+
+    def end_update(self, matching: bool) -> None:
+        tokens, edits, editable, cost, costed_tokens = self.take_tallies()
+        lr = self.cfg.dm_augmenter_lr * (SAMPLED_GRADIENT_LR if costed_tokens else 1)
+        stepped = self.optimiser.update(lr, tokens)
+        if matching:
+            self.health.end_update(stepped)
+        if costed_tokens and math.isfinite(latest := cost / costed_tokens):
+            earlier = latest if self.baseline is None else self.baseline
+            self.baseline = BASELINE_MEMORY * earlier + (1 - BASELINE_MEMORY) * latest
+        if editable and not self.augmenter.meets_rate_exactly:
+            rate = self.augmenter.settings.edit_rate
+            # Linear in the observed rate, so that small batches leave no bias.
+            excess = (edits / editable - rate) / max(rate * (1 - rate), 0.01)
+            excess = min(max(excess, -LARGEST_EXCESS), LARGEST_EXCESS)
+            self.augmenter.steer(excess)
+            if matching:
+                self.multiplier = max(0.0, self.multiplier + MULTIPLIER_GAIN * excess)
+
+    def state_dict(self) -> dict[str, Any]:
+        own = {"prior": None, "multiplier": self.multiplier, "baseline": self.baseline}
+        return super().state_dict() | own
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.multiplier, self.baseline = state["multiplier"], state["baseline"]
+
+
+class ScoreFunctionSource(TextSide):
+    """Its regulariser is the KL from its prior, the pre-trained augmenter, or else its entropy."""
+
+    def __init__(self, name: str, augmenter: Any, cfg: Any) -> None:
+        keeps_prior = cfg.dm_source_regulariser == "prior"
+        self.prior = copy.deepcopy(augmenter).requires_grad_(False) if keeps_prior else None
+        super().__init__(name, augmenter, cfg)
+
+    def edit_price(self) -> float:
+        entropy = super().edit_price() + math.log(len(self.augmenter.dictionary))
+        return self.cfg.dm_source_regulariser_weight * entropy if self.prior is None else 0.0
+
+    def fit(self, corpus: Corpus) -> None:
+        super().fit(corpus)
+        if self.prior is not None:
+            self.prior.fit(corpus, self.name)
+
+    def begin_matching(self) -> None:
+        super().begin_matching()
+        if self.prior is not None:
+            self.prior.load_state_dict(self.augmenter.state_dict())
+
+    def draw(self, batch: Batch, learning: bool = False) -> Draw:
+        draw = super().draw(batch)
+        if self.prior is None:
+            return draw
+        return replace(draw, penalty=draw.penalty - self.prior.log_prob(batch.source, draw.tokens))
+
+    def learn(self, outcome: Outcome) -> None:
+        cost = self.cfg.dm_source_regulariser_weight * outcome.source.penalty
+        credit = estimator.source_credit(outcome.pair_scores, self.cfg.dm_source_credit)
+        self.follow_score_function(outcome.source, cost, credit)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"prior": self.prior and self.prior.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        if self.prior is not None:
+            self.prior.load_state_dict(state["prior"] or state["weights"])
+
+
+class ScoreFunctionTarget(TextSide):
+    def learn(self, outcome: Outcome) -> None:
+        cost = outcome.target.penalty - estimator.log_marginal(outcome.pair_scores)
+        self.follow_score_function(outcome.target, cost)
+
+
+class SoftLabelTarget(TextSide):
+    """Its positions are independent, so the model and the augmenter both learn token by token."""
+
+    def draw(self, batch: Batch, learning: bool = False) -> Draw:
+        draw = super().draw(batch)
+        references = batch.target.repeat_interleave(self.samples, dim=0)
+        sampled = draw.tokens.flatten(0, 1)
+        with torch.set_grad_enabled(learning):
+            labels = self.augmenter.soft_labels(references, sampled, batch.scored(sampled))
+        return replace(draw, soft_labels=labels)
+
+    def learn(self, outcome: Outcome) -> None:
+        labels, found = outcome.target.soft_labels, outcome.figures
+        assert labels is not None
+        estimator.soft_divergence(labels, found["kept"], found["at_edits"]).backward()
+        self.tally["tokens"] += len(labels.reference)
+        self.health.observe(outcome.target)
+
+
+# By an augmenter's `gradient`, and then by its side.
+SIDE_CLASSES: dict[str, dict[str, type[Side]]] = {
+    "none": {"source": Side, "target": Side},
+    "pathwise": {"source": PathwiseSource},
+    "score_function": {"source": ScoreFunctionSource, "target": ScoreFunctionTarget},
+    "soft_labels": {"source": ScoreFunctionSource, "target": SoftLabelTarget},
+}
+
+
+def build_side(name: str, cfg: Any, task: Any) -> Side:
+    settings = AugmenterSettings(
+        kind=getattr(cfg, f"dm_{name}_augmenter"),
+        edit_rate=getattr(cfg, f"dm_{name}_edit_rate"),
+        width=cfg.dm_augmenter_width,
+        protected_prefix=cfg.ignore_prefix_size if name == "target" else 0,
+        synonyms=cfg.dm_synonyms,
+    )
+    with private_randomness(torch.device("cpu"), cfg.seed, name):  # the same on every rank
+        if (dictionary := getattr(task, f"{name}_dictionary")) is None:
+            augmenter: Any = build_feature_augmenter(task.features.width, settings)
+        else:
+            augmenter = build_augmenter(dictionary, settings)
+    return SIDE_CLASSES[augmenter.gradient][name](name, augmenter, cfg)
