@@ -12,7 +12,7 @@ case $size in
         model=(--arch attention_gru --dropout 0.2 --lr 0.001)
         batches=(--batch-size 128)
         pretraining=(--max-epoch 30)
-        tuning=(--max-epoch 10 --dm-augmenter-width 256)
+        tuning=(--max-epoch 10 --lr 0.00033 --dm-augmenter-width 256)
         ;;
     cpu)
         model=(
@@ -22,7 +22,7 @@ case $size in
         )
         batches=(--max-tokens 1500)
         pretraining=(--max-epoch 10)
-        tuning=(--max-update 300 --validate-interval-updates 75)
+        tuning=(--max-update 300 --lr 0.001 --validate-interval-updates 75)
         ;;
     *) echo "The size is full or cpu, not $size." >&2; exit 2 ;;
 esac

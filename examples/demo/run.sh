@@ -19,7 +19,10 @@ s2sdm prepare --source-lang de --target-lang en --out "$data" \
 echo
 echo "== 2/3 Training by maximum likelihood (mle) and by distribution matching (dm)"
 s2sdm compare "$data" --out "$out/comparison" --seeds 2 --jobs 2 -- \
-    --encoder-embed-dim 64 --encoder-ffn-embed-dim 128 --dropout 0.1 \
+    --arch transformer --encoder-embed-dim 64 --encoder-ffn-embed-dim 128 --share-all-embeddings \
+    --encoder-layers 2 --encoder-attention-heads 4 --encoder-normalize-before \
+    --decoder-layers 2 --decoder-attention-heads 4 --decoder-normalize-before \
+    --dropout 0.1 --label-smoothing 0.1 --lr 0.005 \
     --max-tokens 500 --max-update 400 --dm-augmenter-warmup 120 --cpu
 
 echo

@@ -4,15 +4,15 @@ import sys
 from pathlib import Path
 
 from fairseq_s2sdm.inference.nbest import read_nbest
+from fairseq_s2sdm.metrics.translation import metrics_for
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.scoring import bleu_metric, corpus_score
 from fairseq_s2sdm.text.settings import TextOptions
 
 
 def main(out: Path) -> None:
     options = TextOptions(tokenizer="moses", references={"test": out / "text/raw.test.fr"})
     data = DataFolder.open(out / "data", options)
-    metric, references = bleu_metric(data), data.all_references("test")
+    metric, references = metrics_for(data)["bleu"], data.all_references("test")
     for file in sorted(out.glob("*.references")):
         hypotheses = [each[0] for each in read_nbest(file, len(references))]
         lengths = [len(hypothesis.text.split()) + 1 for hypothesis in hypotheses]
@@ -22,8 +22,8 @@ def main(out: Path) -> None:
         lines = [""] * len(references)
         for best, *_ in read_nbest(file, len(references)):
             lines[best.sentence] = data.target_pipeline.decode(best.text)
-        print(f"{file.stem:20} BLEU {corpus_score(metric, lines, references).score:.2f}")
-    print(metric.get_signature())
+        print(f"{file.stem:20} BLEU {metric.corpus_score(lines, references):.2f}")
+    print(metric.signature(references))
 
 
 if __name__ == "__main__":

@@ -43,8 +43,7 @@ class History:
             max((record[key] for record in kept), default=0.0) for key in ("seconds", "cpu_seconds")
         )
         self._earlier_cpu_seconds = self.cpu_seconds
-        self._last_line = clock()
-        self._last_record: float | None = None
+        self._since, self._started = clock(), False
 
     def latest(self, measure: Measure) -> str:
         scores = [record[measure.key] for record in self.records["valid"] if measure.key in record]
@@ -53,13 +52,13 @@ class History:
     def observe(self, line: str, cpu_seconds: Callable[[], float]) -> None:
         now, parts = self.clock(), LOG_LINE.match(line)
         if not (parts and parts["logger"] in STREAMS and parts["message"].startswith("{")):
-            if parts and parts["logger"] == "fairseq_cli.train":  # it speaks last in start-up
-                self._last_line = now
+            if not self._started and parts and parts["logger"] == "fairseq_cli.train":
+                self._since = now  # this logger is the last to speak before the first update
             return
         stream, logged = STREAMS[parts["logger"]], json.loads(parts["message"])
         if stream == "train":
-            self.seconds += now - (self._last_record or self._last_line)
-        self._last_record = now
+            self.seconds += now - (self._since)
+        self._since, self._started = now, True
         self.cpu_seconds = max(self.cpu_seconds, self._earlier_cpu_seconds + cpu_seconds())
 
         values = {key.removeprefix("valid_"): value for key, value in logged.items()}
@@ -76,9 +75,10 @@ class History:
         write_json(self.path, self.records)
 
 
-def matched_by(curves: Curves, update: int) -> bool:
-    """Whether matching had begun. Its records have `ess`, and one comes before each validation."""
-    return any("ess" in record for record in curves["train"] if record["updates"] <= update)
+def before_matching(curves: Curves, update: int) -> bool:
+    """A record covers the updates since the one before it, and has `ess` if any of them matched."""
+    later = [record for record in curves["train"] if record["updates"] >= update]
+    return any("ess" not in record for record in later[:1] or curves["train"][-1:])
 
 
 def warning_in(line: str) -> str | None:

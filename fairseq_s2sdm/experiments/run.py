@@ -24,10 +24,12 @@ from fairseq_s2sdm.files import file_lines, read_text, write_json, write_lines, 
 
 FORMAT_VERSION = 2  # of a run's folder
 SHARED_WITH_DECODING = (
-    *("--user-dir", "--source-lang", "--target-lang", "--cpu", "--fp16", "--num-workers"),
+    *("--user-dir", "--source-lang", "--target-lang", "--cpu", "--fp16"),
     *("--left-pad-source", "--left-pad-target", "--max-source-positions", "--max-target-positions"),
 )
 WITH_PLUGIN = "fairseq_s2sdm.experiments.with_plugin"
+# A file in the working folder must not stand in for a module, as `python -m` would let it.
+PROCESS_SETTINGS = {"LOGLEVEL": "INFO", "PYTHONIOENCODING": "utf-8", "PYTHONSAFEPATH": "1"}
 EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b")
 LINES_KEPT = 40
 
@@ -107,7 +109,7 @@ class Run:
 
     def decoding_flags(self) -> Flags:
         shared = {name: self.flags[name] for name in SHARED_WITH_DECODING if name in self.flags}
-        return shared | self.dataset.decoding_flags()
+        return shared | self.dataset.decoding_flags() | {"--num-workers": "0"}
 
     def commands(self) -> list[str]:
         """The last repeats the decoding of the test set, with fairseq alone."""
@@ -210,7 +212,7 @@ class Execution:
                 tail.append(line.rstrip())
                 observe(line, cpu_seconds)
 
-            environment = {**self.environment, "LOGLEVEL": "INFO", "PYTHONIOENCODING": "utf-8"}
+            environment = {**self.environment, **PROCESS_SETTINGS}
             if not self.supervisor.run(
                 command, environment=environment, lock=lock, on_line=on_line
             ):

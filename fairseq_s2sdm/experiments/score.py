@@ -10,7 +10,7 @@ import numpy as np
 
 from fairseq_s2sdm.experiments.decoding import Choice
 from fairseq_s2sdm.experiments.flags import Flags
-from fairseq_s2sdm.experiments.history import Curves, matched_by
+from fairseq_s2sdm.experiments.history import Curves, before_matching
 from fairseq_s2sdm.experiments.methods import Method
 from fairseq_s2sdm.experiments.plan import Plan
 from fairseq_s2sdm.experiments.run import Run
@@ -41,7 +41,7 @@ class FinishedRun:
 
     @property
     def chosen_before_matching(self) -> bool:
-        return self.matches and not matched_by(self.curves, self.choice.updates[-1])
+        return self.matches and before_matching(self.curves, self.choice.updates[-1])
 
     @property
     def validations(self) -> list[float]:

@@ -14,11 +14,15 @@ from fairseq_s2sdm.text.demo_corpus import generate
 from tests.commands import BIN, run
 
 MARKUP, UNSEEN = "<u>", "Ω"
-UPDATES = 40
+START, WARM_UP, UPDATES = 10, 10, 90  # from so poor a start, the warm-up alone cannot score well
 SMALL_MODEL = (
     "--arch transformer --encoder-layers 1 --decoder-layers 1 --encoder-embed-dim 48"
     " --encoder-ffn-embed-dim 64 --encoder-normalize-before --decoder-normalize-before"
     " --encoder-attention-heads 2 --decoder-attention-heads 2 --dropout 0"
+)
+TRAINING = (
+    "--max-tokens 400 --label-smoothing 0.1 --adam-betas (0.9,0.98) --clip-norm 1"
+    " --warmup-updates 5 --validate-interval-updates 30"
 )
 # Its model is not the checkpoint's, which only fairseq-train can find out.
 BROKEN_METHOD = "methods:\n  broken: {base: mle, encoder-ffn-embed-dim: 8}\n"
@@ -55,13 +59,13 @@ def arguments(plain, folder, *own, out=None):
         "--methods=broken,dm",  # so that dm has to go on after a failure
         *(f"--from={folder}/start/checkpoint_last.pt", f"--config={folder}/methods.yaml"),
         *(f"--sentencepiece-model={plain}/pieces.model", f"--references={plain}/test.en"),
-        *f"-- --max-update {UPDATES} --max-tokens 300 --validate-interval-updates 10".split(),
+        *f"-- {TRAINING} --max-update {UPDATES} --dm-augmenter-warmup {WARM_UP}".split(),
     ]
 
 
 def kill_and_resume(plain, folder):
     """Does mle by its index, is killed during dm, and resumes. seen.json has what happened."""
-    training = "--optimizer adam --lr 0.01 --max-tokens 400 --max-update 100 --num-workers 0"
+    training = f"--optimizer adam --lr 0.01 --max-tokens 400 --max-update {START} --num-workers 0"
     flags = f"{SMALL_MODEL} {training} --disable-validation --no-epoch-checkpoints".split()
     run("fairseq-train", plain / "bin", *flags, "--save-dir", folder / "start")
     (folder / "methods.yaml").write_text(BROKEN_METHOD)

@@ -3,16 +3,20 @@
 import json
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 import sacrebleu
 import torch
+from fairseq_cli import generate
 
 from fairseq_s2sdm import Translator
 from fairseq_s2sdm.cli.main import main
 from fairseq_s2sdm.experiments.flags import parse_flags
-from tests.experiments.real_comparison import UNSEEN, UPDATES, arguments
+from tests.experiments.real_comparison import UNSEEN, UPDATES, WARM_UP, arguments
+
+pytestmark = pytest.mark.slow
 
 
 def lines_of(path):
@@ -40,7 +44,34 @@ def test_scores_are_sacrebleus_on_the_raw_references(compared, plain, runs, seen
         with_words = sacrebleu.corpus_chrf(translations, references, word_order=2).score
         assert run["test"] == pytest.approx({"bleu": bleu, "chrf": chrf, "chrf++": with_words})
         assert f"{bleu:.2f}" in seen["stdout"]
-        assert bleu > 45  # out of reach for lines out of order
+
+
+def test_matching_goes_on_to_learn_the_task(runs):
+    assert min(runs[1]["averaged_updates"] or [runs[1]["chosen_update"]]) > WARM_UP
+    assert min(run["test"]["bleu"] for run in runs) > 75
+
+
+def test_the_last_command_gives_the_scored_translations(compared, runs, tmp_path, monkeypatch):
+    words = shlex.split(runs[1]["commands"][-1])
+    flags = parse_flags(words[2:])
+    assert flags["--path"] == str(compared / "out" / runs[1]["checkpoint"])
+    assert float(flags["--lenpen"]) == runs[1]["length_penalty"]
+    monkeypatch.setattr(sys, "argv", [*words, f"--results-path={tmp_path}"])
+    generate.cli_main()
+    rows = [line.split("\t") for line in lines_of(tmp_path / "generate-test.txt")]
+    found = {int(row[0][2:]): row[2] for row in rows if row[0].startswith("H-")}
+    lines = [found[row].replace(" ", "").replace("▁", " ").strip() for row in sorted(found)]
+    assert lines == lines_of(compared / "out" / runs[1]["translations"])
+
+
+def test_a_run_records_its_validation_at_the_choice_and_its_cost(compared, plain, runs):
+    references = lines_of(plain / "valid.en")[1:]  # the first holds an unknown token
+    for run in runs:
+        lines = lines_of(compared / "out" / run["folder"] / "valid.translations.txt")[1:]
+        expected = sacrebleu.corpus_chrf(lines, [references], word_order=2).score
+        assert run["valid"]["chrf++"] == pytest.approx(expected)
+        summary = json.loads((compared / "out" / run["folder"] / "trained.json").read_text())
+        assert run["cpu_seconds"] > summary["cpu_seconds"] > 0
 
 
 def test_a_runs_checkpoint_translates_raw_text_as_the_comparison_did(compared, plain, runs):
@@ -80,8 +111,8 @@ def test_it_resumes_past_a_truncated_checkpoint(compared, runs, seen):
     assert "dm (seed 1): resuming from update" in seen["stderr"]
     assert (folder / "train.log").read_text().count("loading pretrained model") == 1
     history = json.loads((folder / "history.json").read_text())
-    assert [record["updates"] for record in history["valid"]] == [10, 20, 30, 40]
-    assert next(record["updates"] for record in history["train"] if "ess" in record) == 11
+    assert [record["updates"] for record in history["valid"]] == [30, 60, 90]
+    assert next(record["updates"] for record in history["train"] if "ess" in record) == WARM_UP + 1
     assert [record["updates"] for record in history["train"]] == list(range(1, UPDATES + 1))
 
 

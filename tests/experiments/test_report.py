@@ -11,6 +11,8 @@ import pytest
 
 from tests.experiments.real_comparison import MARKUP
 
+pytestmark = pytest.mark.slow
+
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
@@ -45,7 +47,7 @@ def test_the_file_alone_reads_on_a_laptop(compared, tmp_path):
 
     results = json.loads((compared / "out" / "results.json").read_text(encoding="utf-8"))
     assert results["verdict"] in shown["text"]
-    assert all(f"{run['test']['bleu']:.2f}" in shown["text"] for run in results["runs"])
+    assert all(f"{run['test']['chrf++']:.2f}" in shown["text"] for run in results["runs"])
     assert "Cannot load model parameters" in shown["text"]
     assert f"{MARKUP} The" in shown["text"]
     charts = ["updates", "time", "loss", "length", "source_edit_rate", "target_edit_rate", "ess"]

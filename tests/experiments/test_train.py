@@ -1,35 +1,46 @@
 """`s2sdm train`, through the real fairseq-train."""
 
-import re
 import shutil
 
 import pytest
 import sacrebleu
+import torch
 
 from fairseq_s2sdm import Translator
 from fairseq_s2sdm.cli.main import main
-from tests.experiments.real_comparison import SMALL_MODEL
+from fairseq_s2sdm.experiments.datasets import open_dataset
+from tests import toy
+from tests.experiments.real_comparison import SMALL_MODEL, TRAINING
 
 
-def test_it_stops_by_itself_and_the_model_can_be_moved(prepared, tmp_path, capsys):
+@pytest.mark.slow
+def test_the_model_is_the_one_that_was_scored_and_can_be_moved(prepared, tmp_path, capsys):
     data, model = shutil.copytree(prepared, tmp_path / "data"), tmp_path / "model"
-    flags = f"{SMALL_MODEL} --lr 0.01 --warmup-updates 10 --max-tokens 300 --max-update 160"
-    flags += " --validate-interval-updates 40 --dm-augmenter-warmup 20"
+    flags = f"{SMALL_MODEL} {TRAINING} --lr 0.01 --max-update 100 --criterion rdrop"
     main(["train", str(data), "--out", str(model), "--", *flags.split()])
-    account = capsys.readouterr().out
-    kept, made = map(int, re.search(r"(\d+) of (\d+)", account).groups())
-    assert made - kept in (0, 40)  # fairseq keeps the later of two that tie
+    account, messages = capsys.readouterr()
+    assert "warning: the two passes agree already" in messages  # the model has no dropout
 
     shutil.rmtree(data)
-    moved = model.rename(tmp_path / "moved")
-    assert sorted(tmp_path.iterdir()) == [tmp_path / "model.train.log", moved]
+    moved, log = model.rename(tmp_path / "moved"), tmp_path / "model.train.log"
+    assert sorted(tmp_path.iterdir()) == [log, moved]
+    assert '"valid_chrf++"' in log.read_text(encoding="utf-8")
     sources, references = (
         (prepared / "raw" / name).read_text(encoding="utf-8").splitlines()
         for name in ("test.de", "test.en")
     )
-    bleu = sacrebleu.corpus_bleu(Translator(moved).translate(sources), [references]).score
-    assert bleu > 50
-    assert f"Test BLEU {bleu:.2f}" in account
+    translations = Translator(moved).translate(sources)
+    assert sacrebleu.corpus_bleu(translations, [references]).score > 50
+    score = sacrebleu.corpus_chrf(translations, [references], word_order=2).score
+    assert f"Test chrF++ {score:.2f}" in account
+
+
+@pytest.mark.slow
+def test_the_model_folder_has_the_chosen_length_penalty(tmp_path):
+    data = toy.write_folder(tmp_path / "data", toy.word_for_word(8))
+    toy.train(data, f"{toy.MLE} --max-update 1", tmp_path)
+    open_dataset(data).export(tmp_path / "checkpoint_last.pt", 1.4, tmp_path / "model")
+    assert torch.load(tmp_path / "model/model.pt")["cfg"]["generation"]["lenpen"] == 1.4
 
 
 def test_it_never_writes_over_a_folder(prepared, tmp_path):

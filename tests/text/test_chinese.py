@@ -5,8 +5,8 @@ import sacrebleu
 
 from fairseq_s2sdm.experiments.datasets.text import TextDataset
 from fairseq_s2sdm.files import write_lines
+from fairseq_s2sdm.metrics.translation import metrics_for
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.scoring import bleu_metric, corpus_score
 from fairseq_s2sdm.text.settings import TextOptions
 from tests.text.preparing import prepare, prepare_pairs, through_ids, write_sides
 
@@ -37,10 +37,8 @@ def test_numbered_references_are_kept_and_all_scored(tmp_path, first_number):
 
     outputs = ["我们在北京学汉语。", "Tom有", "她说她喜欢北京。"]
     expected = sacrebleu.corpus_bleu(outputs, [first, [s or None for s in SECOND]], tokenize="zh")
-    score = corpus_score(bleu_metric(data), outputs, data.all_references("valid"))
-    assert (
-        score.score == expected.score > sacrebleu.corpus_bleu(outputs, [first], tokenize="zh").score
-    )
+    score = metrics_for(data)["bleu"].corpus_score(outputs, data.all_references("valid"))
+    assert score == expected.score > sacrebleu.corpus_bleu(outputs, [first], tokenize="zh").score
     assert data.references("valid") == list(first)
 
 

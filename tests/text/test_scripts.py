@@ -7,8 +7,8 @@ import unicodedata
 import pytest
 import sacrebleu
 
+from fairseq_s2sdm.metrics.translation import metrics_for
 from fairseq_s2sdm.text.pipeline import TextPipeline, TextSettings
-from fairseq_s2sdm.text.scoring import bleu_metric
 from tests.text.preparing import PAIRS, prepare_pairs, raw_pairs, through_ids
 
 SENTENCES = {
@@ -142,4 +142,4 @@ def test_bleu_finds_matches_in_text_without_spaces(tmp_path, language, reference
     data = prepare_pairs(tmp_path, [("one two three", reference)], languages=("en", language))
     hypothesis = [reference[:-1]]
     assert sacrebleu.corpus_bleu(hypothesis, [[reference]]).score == 0
-    assert 70 < bleu_metric(data).corpus_score(hypothesis, [[reference]]).score < 100
+    assert 70 < metrics_for(data)["bleu"].corpus_score(hypothesis, [[reference]]) < 100

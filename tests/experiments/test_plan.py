@@ -2,6 +2,7 @@
 
 import shutil
 
+import joblib
 import pytest
 import torch
 
@@ -9,8 +10,10 @@ from fairseq_s2sdm.cli.main import main
 from fairseq_s2sdm.experiments.datasets import open_dataset
 from fairseq_s2sdm.experiments.flags import flags_in
 from fairseq_s2sdm.experiments.methods import METHODS, read_method_file, select_methods
-from fairseq_s2sdm.experiments.plan import plan_comparison
+from fairseq_s2sdm.experiments.plan import plan_comparison, plan_training
+from fairseq_s2sdm.experiments.recipe import make_recipe
 from fairseq_s2sdm.experiments.scheduler import job_environments
+from tests import toy
 
 
 def plan(data, out, names="mle", flags="", defined=()):
@@ -22,6 +25,7 @@ def folder(*args, **kwargs):
     return plan(*args, **kwargs).runs[0].folder
 
 
+@pytest.mark.slow
 def test_fairseq_accepts_every_method_and_all_get_one_budget(prepared, tmp_path):
     runs = plan(prepared, tmp_path, ",".join(METHODS), "--max-update 200 --rdrop-alpha 2").runs
     assert [run.method for run in runs] == list(METHODS)
@@ -41,11 +45,42 @@ def test_a_run_is_reused_only_with_the_same_data_and_settings(prepared, tmp_path
     assert folder(copy, tmp_path) != original
 
 
+def test_more_methods_grids_and_seeds_keep_the_folders_of_earlier_runs(prepared, tmp_path):
+    (file := tmp_path / "m.yaml").write_text("methods: {mle: {dropout: [0.123, 0.2]}}")
+    methods, given = select_methods(["rdrop"], read_method_file(file)), {"--dropout": "0.123"}
+    later = plan_comparison(open_dataset(prepared), tmp_path, methods, seeds=2, given=given)
+    assert later.runs[0].folder == folder(prepared, tmp_path, flags="--dropout 0.123")
+
+
+@pytest.mark.parametrize(("method", "flags"), [("dm", ""), ("mle", f"{toy.MLE} --seed 1")])
+def test_train_makes_the_run_that_compare_measured(prepared, tmp_path, method, flags):
+    trained = plan_training(open_dataset(prepared), tmp_path, flags_in(flags)).flags
+    assert trained == plan(prepared, tmp_path, method).runs[-1].flags
+    assert trained["--total-num-update"] == trained["--max-update"]
+    assert "--patience" not in trained
+
+
+@pytest.mark.parametrize(
+    ("metric", "flags", "chooses", "highest"),
+    [
+        (None, "", "chrf++", True),
+        ("exact", "", "exact", True),
+        (None, "--eval-bleu --best-checkpoint-metric bleu", "bleu", True),
+        (None, "--best-checkpoint-metric loss", "loss", False),
+        (None, "--task translation", "bleu", True),
+    ],
+)
+def test_the_metric_chooses_checkpoints(prepared, metric, flags, chooses, highest):
+    recipe = make_recipe(open_dataset(prepared, metric=metric), flags_in(flags))
+    assert recipe.flags["--best-checkpoint-metric"] == chooses
+    assert ("--maximize-best-checkpoint-metric" in recipe.flags) == highest
+
+
 def test_false_takes_a_shared_switch_away(prepared, tmp_path):
     (file := tmp_path / "m.yaml").write_text(
         "methods: {mle: {share-all-embeddings: [true, false]}}"
     )
-    runs = plan(prepared, tmp_path, defined=read_method_file(file)).runs
+    runs = plan(prepared, tmp_path, "mle", "--share-all-embeddings", read_method_file(file)).runs
     assert ["--share-all-embeddings" in run.train_command() for run in runs] == [True, False]
 
 
@@ -80,6 +115,7 @@ def test_one_method_cannot_have_a_larger_budget(prepared, tmp_path):
         plan(prepared, tmp_path, defined=read_method_file(file))
 
 
+@pytest.mark.slow
 def test_references_with_unknown_tokens_are_refused(plain, tmp_path):
     with pytest.raises(SystemExit, match="--references test=FILE"):
         plan(plain / "bin", tmp_path)
@@ -95,3 +131,10 @@ def test_jobs_share_the_visible_gpus(monkeypatch):
     assert devices(None) == ["3", "5"]
     assert devices(3) == ["3", "5", "3"]
     assert devices(2, cpu=True) == ["", ""]
+
+
+@pytest.mark.parametrize(("runs", "threads"), [(1, ["8"]), (4, ["2"] * 4), (20, ["1"] * 8)])
+def test_every_core_is_used(monkeypatch, runs, threads):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
+    assert [job["OMP_NUM_THREADS"] for job in job_environments(runs, None, cpu=True)] == threads

@@ -6,18 +6,24 @@ import pytest
 from fairseq_s2sdm.cli.main import main
 from fairseq_s2sdm.experiments.results import printed_summary, read_results
 
-STORED = Path(__file__).parents[1] / "formats" / "results-v1.json"
+FORMATS = Path(__file__).parents[1] / "formats"
 
 
-def test_version_1_still_opens():
-    results = read_results(STORED)
+@pytest.mark.parametrize(("version", "metric"), [(1, "bleu"), (2, "chrf++")])
+def test_every_version_opens_with_the_newest_keys(version, metric):
+    results = read_results(FORMATS / f"results-v{version}.json")
     summary = printed_summary(results)
     assert [run["method"] for run in results["runs"]] == ["mle", "dm"]
-    assert all(f"{run['test']['bleu']:.2f}" in summary for run in results["runs"])
+    assert all(f"{run['test'][metric]:.2f}" in summary for run in results["runs"])
+    assert results["metric"] == metric
+    assert results["runs"][0].keys() == read_results(FORMATS / "results-v2.json")["runs"][0].keys()
 
 
-def test_todays_results_keep_the_keys_of_version_1(compared):
-    stored, written = read_results(STORED), read_results(compared / "out" / "results.json")
+@pytest.mark.slow
+@pytest.mark.parametrize("version", [1, 2])
+def test_todays_results_keep_the_keys_of_every_version(compared, version):
+    stored = read_results(FORMATS / f"results-v{version}.json")
+    written = read_results(compared / "out" / "results.json")
     assert stored.keys() <= written.keys()
     for entries in ("runs", "methods"):
         assert stored[entries][1].keys() <= written[entries][1].keys()

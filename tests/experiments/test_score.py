@@ -1,7 +1,9 @@
 """Scoring runs whose outputs the test wrote, so that the right answer is known."""
 
 import json
+import shutil
 import statistics
+from pathlib import Path
 
 import pytest
 import sacrebleu
@@ -13,6 +15,8 @@ from fairseq_s2sdm.experiments.methods import METHODS, Method
 from fairseq_s2sdm.experiments.plan import plan_comparison
 
 pytestmark = pytest.mark.slow
+
+VERSION_1 = Path(__file__).parents[1] / "formats" / "results-v1.json"
 
 
 def finish(run, right_lines, valid=50, warm_up=0, warnings=()):
@@ -81,3 +85,23 @@ def test_without_the_baseline_there_are_scores_and_no_verdict(prepared, tmp_path
     assert results["verdict"].startswith("No verdict")
     assert [run["test"]["chrf++"] for run in results["runs"]] == [pytest.approx(score)]
     assert [run["method"] for run in results["unfinished"]] == ["mle"]
+
+
+def test_another_metric_decides_the_verdict_and_warnings_are_kept(prepared, tmp_path):
+    plan = plan_of(prepared, tmp_path, METHODS["rdrop"], seeds=1, metric="exact")
+    finish(plan.runs[0], 40)
+    finish(plan.runs[1], 65, warnings=["it has no dropout"])
+    results = collect(plan)
+    assert results["methods"][1]["against_mle"]["exact"] == 25
+    assert "The training of rdrop warned: it has no dropout" in results["cautions"]
+
+
+def test_an_earlier_releases_folder_is_shown_and_then_kept(prepared, tmp_path):
+    shutil.copy(VERSION_1, tmp_path / "results.json")
+    (tmp_path / "report.html").write_text("earlier")
+    plan = plan_of(prepared, tmp_path, METHODS["rdrop"], seeds=1)
+    assert [run["method"] for run in collect(plan)["runs"]] == ["mle", "dm"]
+    finish(plan.runs[0], 40)
+    assert [run["method"] for run in collect(plan)["runs"]] == ["mle"]
+    assert (tmp_path / "results-v1.json").read_bytes() == VERSION_1.read_bytes()
+    assert (tmp_path / "report-v1.html").read_text() == "earlier"

@@ -8,9 +8,12 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq_s2sdm.experiments.datasets import open_dataset
 from fairseq_s2sdm.experiments.fine_tuning import open_start
 from fairseq_s2sdm.experiments.flags import as_words
+from fairseq_s2sdm.experiments.plan import plan_training
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.text.folder import DataFolder
 from tests import toy
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
@@ -39,3 +42,10 @@ def test_the_flags_give_a_model_with_the_same_outputs(tmp_path, arch, unusual):
     inputs = source, torch.tensor([source.size(1)]), target
     torch.testing.assert_close(rebuilt.eval()(*inputs)[0], checkpoint.model()(*inputs)[0])
     assert parsed.left_pad_source == ("--left-pad-source" not in unusual)
+
+
+def test_it_goes_back_to_the_first_peak_for_half_as_long_again(tmp_path):
+    data = toy.write_folder(tmp_path / "data", toy.word_for_word(8))
+    toy.train(data, f"{toy.MLE} --lr 0.007 --max-update 6 --disable-validation", tmp_path)
+    run = plan_training(open_dataset(data), tmp_path / "model", {}, tmp_path / "checkpoint_last.pt")
+    assert (run.flags["--lr"], run.flags["--max-update"]) == ("0.007", "3")
