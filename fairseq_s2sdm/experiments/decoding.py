@@ -72,7 +72,7 @@ def write_job(folder: Path, dataset: Dataset, flags: Flags, *, tested: bool) -> 
 def decode(folder: Path) -> None:
     job = read_json(folder / JOB_FILE)
     files = {"bpe_codes", "sentencepiece_model"}
-    text = {key: Path(v) if v and key in files else v for key, v in job["options"].items()}
+    text = job["options"] | {key: Path(v) for key in files if (v := job["options"].get(key))}
     dataset = open_dataset(Path(job["data"]), TextOptions(**text), job["metric"])
     if not (choice := Choice.load(folder)):
         choice = choose(folder, dataset, job["flags"])

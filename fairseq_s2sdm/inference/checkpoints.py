@@ -81,6 +81,12 @@ class Checkpoint:
         """The length penalty that training chose, or else fairseq's default."""
         return float(self.state["cfg"].generation.lenpen)
 
+    @property
+    def max_len(self) -> tuple[float, int]:
+        """fairseq's --max-len-a and -b, as the model was scored with. By default the first is 0."""
+        generation = self.state["cfg"].generation
+        return float(generation.max_len_a), int(generation.max_len_b)
+
     def task(self) -> TranslationTask:
         """The stock task, whichever trained the model: decoding needs nothing of the other."""
         saved = {key: task_setting(self.state["cfg"].task, key) for key in TASK_SETTINGS}
@@ -111,7 +117,11 @@ def require_trained_on(path: Path | str, data: Any) -> None:
 
 
 def export_model(
-    checkpoint: Path | str, data: DataFolder, out: Path | str, lenpen: float | None = None
+    checkpoint: Path | str,
+    data: DataFolder,
+    out: Path | str,
+    lenpen: float | None = None,
+    max_len: tuple[int, int] | None = None,
 ) -> None:
     """Writes the folder `out`, which can be moved and shared. It must not exist, or be empty."""
     opened = Checkpoint.open(checkpoint, data)
@@ -122,6 +132,8 @@ def export_model(
     saved["task_state"] = {**saved.get("task_state", {}), RECORD: record_of(data)}
     if lenpen is not None:
         _settings(saved, "generation")["lenpen"] = float(lenpen)
+    if max_len is not None:
+        _settings(saved, "generation").update(max_len_a=float(max_len[0]), max_len_b=max_len[1])
     with atomic_folder(Path(out)) as folder:
         data.save_text_processing(folder)
         write_shareable(saved, folder)

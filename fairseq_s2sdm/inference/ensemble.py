@@ -36,6 +36,7 @@ class Ensemble:
             _require_same_input(members[0], member)
         self.data, self.task = members[0].data, members[0].task()
         self.lenpen = fmean(member.lenpen for member in members)
+        self.max_len = members[0].max_len
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self.models = [member.model().to(self.device) for member in members]
         for model, member in zip(self.models, members, strict=True):

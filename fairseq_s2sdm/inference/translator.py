@@ -117,7 +117,8 @@ class Translator:
             batch = utils.apply_to_sample(lambda tensor: tensor.to(self.ensemble.device), batch)
             # fairseq's default would cut the translation of a long sentence short.
             width = batch["net_input"]["src_tokens"].size(1)
-            self._generator.max_len_b = max(GenerationConfig.max_len_b, 2 * width)
+            a, b = self.ensemble.max_len
+            self._generator.max_len_b = int(a * width + b) if a else max(b, 2 * width)
             found = self._task.inference_step(self._generator, self.ensemble.models, batch)
             for row, hypotheses in zip(batch["id"].tolist(), found, strict=True):
                 beams[row] = [

@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 import sacrebleu
-import torch
 
 from fairseq_s2sdm import Translator
 from fairseq_s2sdm.cli.main import main
@@ -36,11 +35,16 @@ def test_the_model_is_the_one_that_was_scored_and_can_be_moved(prepared, tmp_pat
 
 
 @pytest.mark.slow
-def test_the_model_folder_has_the_chosen_length_penalty(tmp_path):
-    data = toy.write_folder(tmp_path / "data", toy.word_for_word(8))
-    toy.train(data, f"{toy.MLE} --max-update 1", tmp_path)
-    open_dataset(data).export(tmp_path / "checkpoint_last.pt", 1.4, tmp_path / "model")
-    assert torch.load(tmp_path / "model/model.pt")["cfg"]["generation"]["lenpen"] == 1.4
+def test_the_model_folder_searches_as_the_test_set_was_searched(tmp_path):
+    pairs = [("a", " ".join("b" * 17))] * 8  # 18 tokens from 2, with the end marks
+    dataset = open_dataset(toy.write_folder(tmp_path / "data", pairs))
+    assert dataset.decoding_flags()["--max-len-a"] == "4"
+    # It has learnt that b follows b, and not yet when to stop.
+    toy.train(dataset.folder.path, f"{toy.MLE} --max-update 8 --save-interval 99", tmp_path)
+    dataset.export(tmp_path / "checkpoint_last.pt", 1.4, tmp_path / "model")
+    translator = Translator(tmp_path / "model", beam=1)
+    assert translator.lenpen == 1.4
+    assert translator.translate(["a"]) == [pairs[0][1] + " b"]
 
 
 def test_it_never_writes_over_a_folder(prepared, tmp_path):

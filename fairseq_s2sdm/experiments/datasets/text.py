@@ -3,8 +3,10 @@
 import dataclasses
 import json
 import logging
+import math
 import shutil
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +29,8 @@ logger = logging.getLogger(__name__)
 TASK = "s2sdm_translation"
 ALWAYS_REPORTED = ("chrf++", "bleu", "chrf")
 USELESS = {"chrf++": 15, "chrf": 15, "bleu": 5, "exact": 5}
-GREEDY_SEARCH = '{"beam":1,"max_len_a":2,"max_len_b":10}'
+MAX_LEN_B = 10  # the tokens that an output may have beyond a multiple of its source's
+FITTING_SHARE = 0.99
 REFERENCE_LENGTH = 1  # its column in BLEU's statistics
 
 
@@ -66,13 +69,14 @@ class TextDataset(Dataset):
         data, gpu = self.folder, torch.cuda.is_available() and "--cpu" not in given
         # The user may ask for the stock task. It logs BLEU alone, and must be told of subwords.
         metric = self.measure.key if given.get("--task", TASK) == TASK else "bleu"
+        greedy = {"beam": 1, "max_len_a": self._max_len_a, "max_len_b": MAX_LEN_B}
         flags: Flags = {
             "--task": TASK,
             "--source-lang": data.source_lang,
             "--target-lang": data.target_lang,
             "--best-checkpoint-metric": metric,
             "--eval-bleu": None,
-            "--eval-bleu-args": GREEDY_SEARCH,
+            "--eval-bleu-args": json.dumps(greedy, separators=(",", ":")),
         }
         if subwords := data.target_pipeline.settings.subwords:
             flags["--eval-bleu-remove-bpe"] = "subword_nmt" if subwords == "bpe" else subwords
@@ -113,9 +117,15 @@ class TextDataset(Dataset):
 
     def decoding_flags(self) -> Flags:
         return flags_in(
-            f"--beam {recipe.BEAM} --max-len-a 2 --max-len-b 10 --max-tokens 2000"
-            " --skip-invalid-size-inputs-valid-test"
+            f"--beam {recipe.BEAM} --max-len-a {self._max_len_a} --max-len-b {MAX_LEN_B}"
+            " --max-tokens 2000 --skip-invalid-size-inputs-valid-test"
         )
+
+    @cached_property
+    def _max_len_a(self) -> int:
+        """Long enough for nearly every training pair, and still a stop to a model that loops."""
+        source, target = self.training_lengths()
+        return max(2, math.ceil(np.quantile((target - MAX_LEN_B) / source, FITTING_SHARE)))
 
     def arguments(self) -> Json:
         options = dataclasses.asdict(self.folder.options)
@@ -184,7 +194,7 @@ class TextDataset(Dataset):
         return True
 
     def export(self, checkpoint: Path, length_penalty: float, out: Path) -> None:
-        export_model(checkpoint, self.folder, out, lenpen=length_penalty)
+        export_model(checkpoint, self.folder, out, length_penalty, (self._max_len_a, MAX_LEN_B))
 
     def scores(self, outputs: Sequence[str], references: References) -> dict[str, float]:
         return {key: m.corpus_score(outputs, references) for key, m in self.reported.items()}
