@@ -187,7 +187,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
 def figures_of(outcome: Outcome) -> Log:
     """For the log. Every figure is a sum, so that ranks can add them up."""
     marginal, found = log_marginal(outcome.pair_scores), outcome.figures
-    figures = {
+    figures: Log = {
         "nll_loss": -marginal.mean(dim=1).sum(),
         "ess": effective_sample_size(outcome.pair_scores).mean(dim=1).sum(),
         "matching": BITS * (outcome.target.penalty - marginal).mean(dim=1).sum(),

@@ -1,14 +1,16 @@
 """Augmenters trained by the criterion, and judged on sentences that they have not seen too."""
 
 import itertools
+import random
 
 import pytest
 import torch
 
-from fairseq_s2sdm.augmenters.rnn import RNNAugmenter
 from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.matching.estimator import log_marginal, score_pairs
 from tests import toy
+
+pytestmark = pytest.mark.slow
 
 RATES = {"source": 0.15, "target": 0.25}
 WARMUP, MATCHING = 80, 120
@@ -18,8 +20,9 @@ PUSH = -8  # towards far too many edits
 
 
 def counting_pairs():
-    """Runs of consecutive numbers, so that a word's neighbours tell what it is."""
-    runs = [range(first, first + length) for first in range(24) for length in range(3, 9)]
+    """Runs of numbers, up or down, so that a word's neighbours tell what it is."""
+    shapes = itertools.product(range(24), range(3, 9), (1, -1))
+    runs = [range(first, first + step * length, step) for first, length, step in shapes]
     return [tuple(" ".join(f"{side}{n % 24}" for n in run) for side in "st") for run in runs]
 
 
@@ -31,15 +34,19 @@ def run(request, tmp_path_factory):
     flags += " --dm-augmenter-width 16 --dm-source-regulariser entropy --dropout 0"
     # On batches this small, the gradient from two sources is mostly noise.
     flags += " --dm-source-samples 8 --dm-augmenter-lr 0.015"
-    trainer, batches = toy.start_training(data, flags)
+    trainer, _ = toy.start_training(data, flags)
+    # fairseq's own batches are each of one length, so the held-out ones would be no fair sample.
+    dataset = trainer.task.dataset("train")
+    rows = torch.randperm(len(dataset), generator=torch.Generator().manual_seed(1)).view(-1, 8)
+    batches = [dataset.collater([dataset[row] for row in own]) for own in rows.tolist()]
     matching = trainer.get_criterion()
     if request.param == "parallel":
         # Pre-training leaves these layers alone. At zero they leave matching little to gain.
         for layer in (matching.source.augmenter.own_token, matching.source.augmenter.gate):
             torch.nn.init.normal_(layer.weight, std=0.5)
     everything = [Batch.from_sample(batch, trainer.task) for batch in batches]
-    parts = {"held out": everything[:3], "trained on": everything[3:]}
-    stream, weights = itertools.cycle(batches[3:]), {}
+    parts = {"held out": everything[:6], "trained on": everything[6:]}
+    stream, weights = itertools.cycle(batches[6:]), {}
 
     def train(stage, updates):
         for batch in itertools.islice(stream, updates):
@@ -81,9 +88,8 @@ def test_the_mean_edit_rate_is_held(run, name, part):
         put_back(matching, weights[snapshot])
         edits += sum(side.augmenter.sample(batch, 10).edits.sum() / 10 for batch in sentences)
     words = len(SNAPSHOTS) * sum(batch.gt(3).sum() for batch in sentences)
-    # Steering sees only the training sentences, and `rnn` copies new ones less surely.
-    unsteered = isinstance(side.augmenter, RNNAugmenter) and part == "held out"
-    assert edits / words == pytest.approx(RATES[name], rel=0.4 if unsteered else 0.2)
+    steered = side.augmenter.settings.kind == "rnn"  # the others meet the rate exactly
+    assert edits / words == pytest.approx(RATES[name], rel=0.2 if steered else 0.07)
 
 
 @pytest.mark.parametrize("run", ["parallel", "rnn"], indirect=True)
@@ -104,7 +110,7 @@ def test_each_stage_improves_its_own_objective(run, name):
     def matching_losses(stage):
         put_back(matching, {**weights["unsteered"], name: weights[stage][name]})
         losses = []
-        for seed, batch in enumerate(held_out * 30):
+        for seed, batch in enumerate(held_out * 15):
             draws = (
                 draw(matching.source, batch, seed),
                 draw(matching.target, batch, ~seed),
@@ -118,3 +124,23 @@ def test_each_stage_improves_its_own_objective(run, name):
     assert pretraining_loss("warm") < 0.8 * pretraining_loss("start")
     gains = matching_losses("before") - matching_losses("unsteered")
     assert gains.mean() > 2 * gains.std() / len(gains) ** 0.5  # two standard errors
+
+
+@pytest.mark.parametrize("target_kind", ["parallel", "rnn"])
+def test_edits_move_to_the_words_that_the_translation_does_not_depend_on(tmp_path, target_kind):
+    """Only the model's scores can teach this: to pre-training, both words look alike."""
+    rng = random.Random(1)
+    numbers = [[rng.randrange(6) for _ in range(3)] for _ in range(640)]
+    data = toy.write_folder(tmp_path, [(f"s{n} f{a}", f"t{n} g{b}") for n, a, b in numbers])
+    flags = f"{toy.augmenters('parallel', target_kind)} --dm-augmenter-warmup 40 --dropout 0"
+    flags += " --dm-source-edit-rate 0.2 --dm-target-edit-rate 0.2 --dm-source-samples 4"
+    trainer, batches = toy.start_training(data, f"{flags} --dm-augmenter-lr 0.03 --batch-size 32")
+    for batch in itertools.islice(itertools.cycle(batches[1:]), 160):
+        trainer.train_step([batch])
+    held_out = Batch.from_sample(batches[0], trainer.task)
+    for side in trainer.get_criterion().sides:
+        words = getattr(held_out, side.name)
+        drawn = side.augmenter.sample(words, 100).tokens  # (batch, samples, time)
+        lost = drawn.unsqueeze(3).ne(words[:, None, None, :2]).all(dim=2)
+        translated, free = lost.float().mean(dim=(0, 1))
+        assert free > 2 * translated, side.name

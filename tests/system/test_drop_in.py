@@ -1,6 +1,10 @@
-"""The two-flag change, through fairseq's own commands."""
+"""The two-flag change, through fairseq's own commands.
+
+There are so few distinct pairs that MLE learns them by heart, and scores about 65 BLEU on new ones.
+"""
 
 from pathlib import Path
+from statistics import mean
 
 import pytest
 import sacrebleu
@@ -12,9 +16,11 @@ from tests.commands import logged, run
 from tests.inference.stock_models import detokenised
 from tests.text.preparing import write_sides
 
+pytestmark = pytest.mark.slow
+
 UPDATES, WARMUP = 500, 100
 PAIRS = list(dict.fromkeys(toy.word_for_word(1700)))
-HELD_OUT, TRAINING = PAIRS[-100:], PAIRS[:-100]
+TRAINING, VALID, HELD_OUT = PAIRS[:20] * 78, PAIRS[20:70], PAIRS[-100:]
 RECIPE = (
     "--arch transformer --encoder-layers 1 --decoder-layers 1 --dropout 0 --label-smoothing 0.1 "
     "--encoder-embed-dim 48 --encoder-ffn-embed-dim 64 --encoder-attention-heads 2 "
@@ -29,7 +35,7 @@ RECIPE = (
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("drop-in")
-    for split, pairs in (("train", TRAINING[50:]), ("valid", TRAINING[:50]), ("test", HELD_OUT)):
+    for split, pairs in (("train", TRAINING), ("valid", VALID), ("test", HELD_OUT)):
         write_sides(folder / split, pairs)
     splits = "-s de -t en --trainpref train --validpref valid --testpref test --destdir bin"
     run("fairseq-preprocess", *splits.split(), cwd=folder)
@@ -46,15 +52,17 @@ def bleu(hypotheses):
 def test_most_updates_are_matching_at_the_default_rates(trained):
     matching = [record for record in logged(trained[1], "train_inner") if "ess" in record]
     assert len(matching) * 50 == UPDATES - WARMUP
+    for side in ("source", "target"):  # each has some 2,000 edits, and so strays by 2%
+        rate = mean(float(record[f"{side}_edit_rate"]) for record in matching)
+        assert rate == pytest.approx(0.02, rel=0.1)
     for record in matching:
-        assert float(record["source_edit_rate"]) == pytest.approx(0.02, rel=0.3)
-        assert float(record["target_edit_rate"]) == pytest.approx(0.02, rel=0.3)
         assert 0.1 < float(record["swapped"]) < 0.4
         assert 1 < float(record["ess"]) < 2
 
 
 def test_stock_generate_reaches_95_bleu_without_the_plugin(trained):
     path = ["--path", "checkpoints/checkpoint_best.pt"]
+    assert torch.load(trained[0] / path[1])["criterion"]["matching"]
     assert bleu(detokenised(run("fairseq-generate", "bin", *path, cwd=trained[0]))) >= 95
 
 
