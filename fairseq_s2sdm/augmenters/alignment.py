@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_s2sdm.augmenters.vocabulary import WordStarts, likeliest_language, ordinary_tokens
-from fairseq_s2sdm.engine.corpus import SIDES, Corpus
+from fairseq_s2sdm.engine.corpus import Corpus
+from fairseq_s2sdm.engine.dictionaries import SIDES
 
 LONGEST_SENTENCE = 256  # tokens; aligning costs the product of the two lengths
 MOST_PAIRS = 100_000

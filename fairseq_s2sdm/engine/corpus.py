@@ -14,9 +14,9 @@ from fairseq.data.multilingual.sampled_multi_dataset import SampledMultiDataset
 from torch import Tensor
 from torch.utils.data import ConcatDataset
 
+from fairseq_s2sdm.engine.dictionaries import SIDES
 from fairseq_s2sdm.engine.distributed import world_size
 
-SIDES = ("source", "target")
 COUNTED_PAIRS = 200_000  # spread evenly over a larger corpus, to keep the start quick
 Result = TypeVar("Result")
 

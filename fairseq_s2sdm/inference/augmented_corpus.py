@@ -13,11 +13,12 @@ from tqdm import tqdm
 
 from fairseq_s2sdm.augmenters.alignment import LONGEST_SENTENCE, TokenPair, learn_alignment
 from fairseq_s2sdm.augmenters.swaps import PhraseSwapper
+from fairseq_s2sdm.engine.dictionaries import SIDES
 from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_folder
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
-from fairseq_s2sdm.inference.paraphraser import SIDES, Paraphraser
+from fairseq_s2sdm.inference.paraphraser import Paraphraser
 from fairseq_s2sdm.text.text import Pair
 
 LINES_AT_ONCE = 1000

@@ -11,7 +11,7 @@ import torch
 from fairseq.data.data_utils import batch_by_size, collate_tokens
 
 from fairseq_s2sdm.augmenters.storage import restore_augmenter
-from fairseq_s2sdm.engine.corpus import SIDES
+from fairseq_s2sdm.engine.dictionaries import SIDES
 from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoints import Checkpoint

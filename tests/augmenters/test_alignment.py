@@ -108,6 +108,7 @@ def test_words_are_linked_against_the_diagonal_and_unknown_ones_are_not():
     assert links[0].nonzero().tolist() == [[0, 3], [1, 2], [3, 0]]
 
 
+@pytest.mark.slow
 def test_phrases_are_the_spans_that_no_link_leaves():
     generator = torch.Generator().manual_seed(1)
     source, target = (torch.rand(300, size, generator=generator).gt(0.1).long() for size in (6, 5))

@@ -6,6 +6,8 @@ from fairseq_s2sdm.augmenters import swaps
 from fairseq_s2sdm.augmenters.swaps import PhraseSwapper
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 FLAGS = f"{toy.DM} --dm-augmenter-warmup 2 --dm-swap-rate 0.4 --batch-size 16 --disable-validation"
 
 

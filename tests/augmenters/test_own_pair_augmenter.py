@@ -25,6 +25,7 @@ def data(tmp_path):
     del AUGMENTERS["renumber"]
 
 
+@pytest.mark.slow
 def test_the_example_teaches_numbers_that_the_corpus_lacks(data):
     trainer, batches = toy.start_training(data, f"{OWN} renumber --dm-preset off --dropout 0")
     for batch in batches * 50:

@@ -105,6 +105,7 @@ def test_a_synonym_of_another_language_is_not_written():
 
 
 @pytest.mark.parametrize("flags", ["", "--dm-swap-rate 0", "--dm-synonyms 0"])
+@pytest.mark.slow
 def test_default_paraphrases_of_a_checkpoint_keep_their_meaning(tmp_path, flags):
     data = toy.write_folder(tmp_path, toy.with_two_spellings(200))
     state = toy.train(data, f"{toy.DM} --dm-augmenter-warmup 2 --max-update 5 {flags}", tmp_path)

@@ -6,7 +6,10 @@ import torch
 from tests import toy
 from tests.commands import logged, run
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
+]
 
 METHODS = {
     "parallel": f"{toy.DM} --dm-augmenter-warmup 10",

@@ -122,6 +122,7 @@ def test_spans_spell_the_paraphrase_and_undo_to_the_original():
     assert word_diff("a", "") == [Span("", True, "a")]
 
 
+@pytest.mark.slow
 def test_the_real_command_writes_what_the_library_draws_as_tsv(learnt):
     text = "\ufeff" + "\r\n".join(ENGLISH)
     result = run("s2sdm", "paraphrase", learnt, "--side", "target", "-n", 2, stdin=text)
@@ -170,6 +171,7 @@ def test_an_augmented_corpus_stays_aligned(learnt, flags, tmp_path):
         main(["paraphrase", str(learnt), *paths])
 
 
+@pytest.mark.slow
 def test_swaps_in_a_corpus_make_new_pairs_that_still_translate_each_other(tmp_path):
     def translated(source):
         return source.replace("de", "en") + " en12"
@@ -195,6 +197,7 @@ def test_swaps_in_a_corpus_make_new_pairs_that_still_translate_each_other(tmp_pa
     assert len(set(german) - set(sources)) > len(sources)
 
 
+@pytest.mark.slow
 def test_a_plain_sentencepiece_folder_needs_its_model_named(paraphrase, tmp_path):
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(GERMAN + ENGLISH), model_prefix=tmp_path / "sp", vocab_size=80

@@ -8,6 +8,8 @@ from omegaconf import OmegaConf
 
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 ADDITIONS_OFF = "--dm-swap-rate 0.0 --dm-agreement 0.0 --dm-synonyms 0"
 PRESETS = {
     "paper": "--dm-source-augmenter rnn --dm-target-augmenter rnn --dm-target-samples 2 "

@@ -8,6 +8,8 @@ import torch
 
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 LIMIT = 16
 WORDS = [f"w{number}" for number in range(20)]
 

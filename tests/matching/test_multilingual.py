@@ -6,6 +6,8 @@ import torch
 from fairseq_s2sdm.engine.batch import Batch
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 WORDS = [f"{language}{number}" for language in ("de", "en", "fr") for number in range(13)]
 MANY = "--task translation_multi_simple_epoch --lang-pairs de-en,en-fr,fr-de --langs de,en,fr"
 MBART = "--task translation_from_pretrained_bart --langs de,en,fr -s de -t en"

@@ -7,6 +7,8 @@ import torch
 
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 MATCHING = f"{toy.DM} --dm-augmenter-warmup 0 --dropout 0 --label-smoothing 0.1"
 
 

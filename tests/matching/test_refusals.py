@@ -59,6 +59,7 @@ def test_tasks_models_and_back_ends(data, flags, arch, message):
         toy.start_training(data, f"{toy.DM} {flags}", arch)
 
 
+@pytest.mark.slow
 def test_the_command_ends_with_one_line_and_writes_nothing(data, tmp_path):
     flags = f"--user-dir fairseq_s2sdm {toy.DM} --dm-source-samples 0 --save-dir {tmp_path}"
     result = run("fairseq-train", *toy.command_line(data, flags), check=False)

@@ -8,6 +8,8 @@ import torch
 
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 BRIEF = f"{toy.DM} --dm-augmenter-warmup 3 --log-interval 1"
 
 

@@ -6,6 +6,8 @@ import torch
 from fairseq_s2sdm.engine import grid
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 SMOOTHED = "--label-smoothing 0.1 --dropout 0"
 NO_DROPOUT = {"lightconv": "--input-dropout 0 --weight-dropout 0"}
 

@@ -8,6 +8,8 @@ import torch
 from tests import toy
 from tests.commands import logged, run
 
+pytestmark = pytest.mark.slow
+
 RECIPE = "--dropout 0.1 --label-smoothing 0.1 --update-freq 2 --max-update 6"
 RIVALS = {
     "raml": "target_edit_rate",
@@ -15,15 +17,6 @@ RIVALS = {
     "rdrop --rdrop-ramp-updates 5": "divergence",
     "simcut --simcut-ramp-updates 5": "divergence",
 }
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    """As the commands have, so that sums are taken in the same order."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,8 @@ from fairseq_s2sdm.text import demo_corpus
 from tests import toy
 from tests.commands import logged, run
 
+pytestmark = pytest.mark.slow
+
 
 def test_validation_scores_raw_text_and_shows_paraphrases(tmp_path):
     demo_corpus.write_corpus(tmp_path)

@@ -10,6 +10,8 @@ from tests import toy
 from tests.captioning import scenes
 from tests.commands import run
 
+pytestmark = pytest.mark.slow
+
 LEGACY, PYTORCH = "--ddp-backend legacy_ddp", "--ddp-backend pytorch_ddp --find-unused-parameters"
 JOINT = f"{toy.DM} --dm-augmenter-warmup 3"
 ALTERNATE = f"{toy.augmenters('rnn')} --dm-augmenter-warmup 3 --dm-schedule alternate"

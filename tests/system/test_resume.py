@@ -9,6 +9,8 @@ import torch
 from tests import toy
 from tests.commands import BIN
 
+pytestmark = pytest.mark.slow
+
 BUDGET = (
     "--max-update 40 --dm-augmenter-warmup 20 --save-interval-updates 3 --keep-interval-updates 1"
 )
