@@ -60,7 +60,7 @@ setup(
         "language-data>=1.2,<2",
         "joblib>=1.2,<2",
         "matplotlib>=3.6,<4",
-        "numpy>=1.21",
+        "numpy>=1.21.3",  # the first with wheels for Python 3.10
         "openpyxl>=3.1,<4",
         "pillow>=9.1",
         "psutil>=5.8",
