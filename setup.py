@@ -57,7 +57,7 @@ setup(
         "sentencepiece>=0.1.99,<1",
         "jinja2>=3,<4",
         "langcodes>=3.4,<4",
-        "language-data>=1.2,<2",
+        "language-data>=1.3,<2",
         "joblib>=1.2,<2",
         "matplotlib>=3.6,<4",
         "numpy>=1.21.3",  # the first with wheels for Python 3.10
