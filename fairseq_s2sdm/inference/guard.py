@@ -9,7 +9,6 @@ A checkpoint has three ways to run code, and each is closed whatever torch's or 
 - Settings name other files, which fairseq opens, imports or loads as checkpoints. They are emptied.
 """
 
-import os
 import pickle
 import re
 import tarfile
@@ -20,9 +19,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
-import torch
 from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_REGISTRY
 from fairseq_s2sdm_compat.checkpoints import safe_types
+from torch import serialization
 
 from fairseq_s2sdm.errors import UserError
 
@@ -42,10 +41,7 @@ FILE = re.compile(
 def read_checkpoint(file: Path) -> dict[str, Any]:
     """As it was saved, so it can be saved again. Its settings are not yet fit for fairseq."""
     try:
-        _refuse_other_archives(file)
-        # A user can insist on torch's own safe unpickler, and torch then refuses to take another.
-        forced = os.getenv("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "").lower() in ("1", "y", "yes", "true")
-        state = torch.load(file, "cpu", None if forced else _PICKLE, weights_only=forced)
+        state = _unpickled(file)
     except _CouldRunCode as error:
         raise UserError(f"{file} is not loaded: it holds {error}, which could run code") from None
     except (FileNotFoundError, PermissionError, MemoryError):
@@ -113,20 +109,26 @@ class _Unpickler(pickle._Unpickler):
 
 
 _PICKLE: Any = SimpleNamespace(
-    __name__=__name__,
     Unpickler=_Unpickler,
     load=lambda file, **options: _Unpickler(file, **options).load(),
 )
 
 
-def _refuse_other_archives(file: Path) -> None:
-    """`torch.load` would run a TorchScript program, and unpack a tar file onto the disk."""
+def _unpickled(file: Path) -> Any:
+    """By the two readers behind `torch.load`, which itself cannot be made to use our unpickler.
+
+    It runs TorchScript archives, obeys environment variables, and in 1.13.0 ignores the argument.
+    """
     with file.open("rb") as stream:
-        zipped = stream.read(4) == b"PK\3\4"
-    if zipped and "constants.pkl" in torch._C.PyTorchFileReader(str(file)).get_all_records():
-        raise _CouldRunCode("TorchScript")
-    if not zipped and tarfile.is_tarfile(file):
-        raise tarfile.TarError("it is a tar archive, so unpack it first")
+        if serialization._is_zipfile(stream):
+            with serialization._open_zipfile_reader(stream) as archive:
+                # fairseq's trainer, which may read the file after us, would run it.
+                if serialization._is_torchscript_zip(archive):
+                    raise _CouldRunCode("TorchScript")
+                return serialization._load(archive, "cpu", _PICKLE, encoding="utf-8")
+        if tarfile.is_tarfile(file):  # torch would unpack it onto the disk
+            raise tarfile.TarError("it is a tar archive, so unpack it first")
+        return serialization._legacy_load(stream, "cpu", _PICKLE, encoding="utf-8")
 
 
 def _with_settings(state: dict[str, Any], change: Callable[[str, Any], Any]) -> dict[str, Any]:

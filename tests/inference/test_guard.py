@@ -170,10 +170,16 @@ def test_pickled_code_is_refused_whatever_torchs_default(
 ):
     file = with_code_in_its_pickle(data, _use_new_zipfile_serialization=zipped)
     monkeypatch.setenv(default, "1")
-    with pytest.raises(UserError, match=r"eval, which could run code|Weights only load failed"):
+    with pytest.raises(UserError, match="eval, which could run code"):
         Translator(file)
     assert not marker.exists()
     assert Translator(checkpoint(data))
+
+
+def test_the_format_from_before_torch_1_6_is_read(data):
+    state = torch.load(checkpoint(data))
+    torch.save(state, "saved.pt", _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(load_state(Path("saved.pt"))["model"], state["model"])
 
 
 def test_a_pickle_cannot_put_a_setting_on_a_class():
