@@ -59,7 +59,7 @@ setup(
         "langcodes>=3.4,<4",
         "language-data>=1.3,<2",
         "joblib>=1.2,<2",
-        "matplotlib>=3.6,<4",
+        "matplotlib>=3.7,<4",
         "numpy>=1.21.3",  # the first with wheels for Python 3.10
         "openpyxl>=3.1,<4",
         "pillow>=9.1",

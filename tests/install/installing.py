@@ -85,7 +85,8 @@ def check_sources(environment, sources, fairseq_folder=None):
 @pytest.fixture
 def checkout(tools, tmp_path):
     tools.run("pip", "download", "--no-deps", "--no-binary", "fairseq", "-d", "sdist", FAIRSEQ)
-    shutil.unpack_archive(next(tools.folder.glob("sdist/fairseq-*.tar.gz")), tmp_path)
+    (archive,) = tools.folder.glob("sdist/fairseq-*.tar.gz")
+    tools.run("tar", "--no-same-owner", "-xzf", archive, cwd=tmp_path)
     return tmp_path / "fairseq-0.12.2"
 
 
