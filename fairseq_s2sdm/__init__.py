@@ -5,6 +5,7 @@ import fairseq_s2sdm.captioning.task
 import fairseq_s2sdm.matching.criterion
 import fairseq_s2sdm.models
 import fairseq_s2sdm.rivals
+import fairseq_s2sdm.speed.muon
 import fairseq_s2sdm.text.task  # noqa: F401
 from fairseq_s2sdm.augmenters.base import (
     Augmenter,

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,9 @@ from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.engine.dictionaries import keep_dictionaries
 from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.metrics.translation import Metric, References, metrics_for, translation_metrics
+from fairseq_s2sdm.speed import updates
+from fairseq_s2sdm.speed.initialisation import align_initial_attention
+from fairseq_s2sdm.speed.muon import leave_embeddings_to_adam
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.settings import FolderSettings, TextOptions
 
@@ -31,7 +34,12 @@ SHOWN_PAIRS = 3
 
 @dataclass
 class PreparedTranslationConfig(TranslationConfig):
-    """The flags of the stock task, so that a checkpoint decodes under either."""
+    """The stock task's flags and one for training, so a checkpoint decodes under either task."""
+
+    aligned_start: bool = field(
+        default=False,
+        metadata={"help": "start a transformer's attention to the source near the identity"},
+    )
 
 
 @register_task("s2sdm_translation", dataclass=PreparedTranslationConfig)
@@ -57,6 +65,25 @@ class PreparedTranslationTask(TranslationTask):
             cfg.eval_bleu = True
             if cfg.eval_bleu_args == "{}":
                 cfg.eval_bleu_args = json.dumps(QUICK_SEARCH)
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        model = super().build_model(cfg, from_checkpoint)
+        if self.cfg.aligned_start:
+            align_initial_attention(model)
+        leave_embeddings_to_adam(model)
+        updates.keep_freed_memory()
+        updates.use_cheap_dropout(model)
+        return model
+
+    def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
+        criterion = super().build_criterion(cfg, *args, **kwargs)
+        updates.use_cheap_loss(criterion)
+        return criterion
+
+    def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:
+        super().load_dataset(split, *args, **kwargs)
+        if split == self.cfg.train_subset:
+            updates.batch_tightly(self.datasets[split])
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
         # Asking for its batches is the only sign that fairseq gives of which split comes next.

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+import torch
+
+from fairseq_s2sdm import UserError
+from fairseq_s2sdm.speed import updates
+from tests import toy
+
+OURS = "--task s2sdm_translation"
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    pairs = toy.word_for_word(200)
+    words = sorted({word for pair in pairs for word in " ".join(pair).split()})
+    return toy.write_folder(tmp_path_factory.mktemp("data"), pairs, words=words)
+
+
+@pytest.mark.parametrize("p", [0.1, 0.3, 0.9])
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(p):
+    torch.manual_seed(1)
+    x = torch.ones(1001, 401, requires_grad=True)
+    y = updates.CheapDropout(p)(x)
+    y.sum().backward()
+    dropped = y.detach().eq(0).flatten().double()
+    assert y.unique().tolist() == pytest.approx([0, 1 / (1 - p)])
+    assert torch.equal(x.grad, y)
+    for place in range(4):  # of a draw among its 64 bits
+        assert dropped[place::4].mean() == pytest.approx(p, abs=0.005)
+    assert (dropped[1:] * dropped[:-1]).mean() == pytest.approx(p * p, abs=0.005)
+    assert updates.CheapDropout(p).eval()(x) is x
+
+
+@pytest.mark.parametrize("flags", ["--label-smoothing 0.3", "--ignore-prefix-size 1"])
+def test_loss_and_gradients_are_those_of_the_stock_task(data, flags):
+    flags = f"{toy.MLE} --dropout 0 --batch-size 200 {flags}"
+    stock, (batch,) = toy.start_training(data, flags)
+    ours, _ = toy.start_training(data, f"{flags} {OURS}")
+    assert batch["target"].eq(stock.task.target_dictionary.pad()).any()
+    expected, found = (toy.loss_and_gradients(trainer, batch) for trainer in (stock, ours))
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_every_pair_is_trained_on_once_an_epoch(data):
+    trainer, batches = toy.start_training(data, f"{toy.MLE} {OURS}")
+    assert isinstance(trainer.task.dataset("train"), updates.TightlyBatchedPairs)
+    assert sorted(torch.cat([batch["id"] for batch in batches]).tolist()) == list(range(200))
+
+
+def test_batches_hold_much_less_padding_than_fairseqs():
+    rng = np.random.default_rng(1)
+    sources = rng.lognormal(3.3, 0.5, 4000).astype(int) + 1
+    targets = (sources * rng.lognormal(0, 0.2, 4000)).astype(int) + 1
+
+    def padding(order):
+        batches = [side[order].reshape(-1, 40) for side in (sources, targets)]
+        return sum((rows.max(axis=1, keepdims=True) - rows).sum() for rows in batches)
+
+    tight = padding(updates.tight_order(sources, targets))
+    assert tight < 0.6 * padding(np.lexsort((targets, sources)))
+
+
+def test_the_aligned_start_attends_to_the_same_token_before_any_training(data):
+    def attention_to_own_place(flags):
+        wide = "--encoder-embed-dim 128 --decoder-embed-dim 128 --share-all-embeddings"
+        trainer, _ = toy.start_training(data, f"{toy.MLE} {OURS} {wide} {flags}")
+        tokens = torch.arange(4, 24)[None]
+        _, extra = trainer.model.eval()(tokens, torch.tensor([20]), tokens)
+        return extra["attn"][0][0].diagonal().mean()
+
+    assert attention_to_own_place("--aligned-start") > 2 * attention_to_own_place("")
+
+
+def test_the_aligned_start_is_refused_for_other_models(data):
+    with pytest.raises(UserError, match="--aligned-start needs a transformer"):
+        toy.start_training(data, f"{toy.MLE} {OURS} --aligned-start", "lstm")
