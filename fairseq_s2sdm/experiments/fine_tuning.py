@@ -32,6 +32,8 @@ def open_start(path: Path, dataset: Dataset, given: Flags) -> Start:
         )
     if task_setting(config.task, "left_pad_source") in (False, "False"):
         flags["--left-pad-source"] = None  # a switch, which turns the default off
+    if config.optimizer and task_setting(config.optimizer, "_name") == "muon":
+        flags["--optimizer"] = "muon"
     flags["--lr"] = str(dataset.fine_tuning_rate(float(config.optimization.lr[0])))
     flags["--finetune-from-model"] = str(file.resolve())
     return Start(flags, int(state["optimizer_history"][-1]["num_updates"]))

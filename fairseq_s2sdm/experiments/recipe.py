@@ -9,11 +9,13 @@ from fairseq.data import data_utils
 
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.datasets.base import HEADINGS, Dataset
+from fairseq_s2sdm.experiments.datasets.text import TASK
 from fairseq_s2sdm.experiments.fine_tuning import Start
 from fairseq_s2sdm.experiments.flags import OFF, Flags, flags_in, refuse, whole_number, without
 from fairseq_s2sdm.experiments.methods import Method
 from fairseq_s2sdm.matching.flags import PRESETS
 from fairseq_s2sdm.matching.stages import default_warmup
+from fairseq_s2sdm.speed.updates import tight_order
 
 EVERY_RUN = flags_in(
     "--user-dir fairseq_s2sdm --lr-scheduler polynomial_decay --num-workers 0"
@@ -118,7 +120,7 @@ def updates_per_epoch(dataset: Dataset, flags: Flags) -> int:
     """Close to fairseq's own count, which depends on how it shuffles pairs of equal length."""
     source, target = dataset.training_lengths()
     max_tokens = whole_number(flags, "--max-tokens")
-    order = np.lexsort((target, source))
+    order = tight_order(source, target)
     batches = data_utils.batch_by_size(
         order,
         num_tokens_fn=None,
@@ -140,7 +142,11 @@ def _displaced(given: Flags) -> list[str]:
     """Our flags that would clash with a choice of the user's."""
     scheduler = given.get("--lr-scheduler", "polynomial_decay")
     clashes = [
-        (given.get("--optimizer", "adam") != "adam", ["--adam-betas", "--adam-eps", "--lr"]),
+        (
+            given.get("--optimizer", "adam") not in ("adam", "muon"),
+            ["--adam-betas", "--adam-eps", "--lr", "--weight-decay"],
+        ),
+        (given.get("--task", TASK) != TASK, ["--aligned-start"]),
         (scheduler != "polynomial_decay", ["--total-num-update"]),
         (scheduler not in ("polynomial_decay", "inverse_sqrt"), ["--warmup-updates"]),
         ("--batch-size" in given, ["--max-tokens"]),

@@ -161,7 +161,7 @@ def _encode_training_set(
 
     logger.info(f"learning {sides[0].subwords} subwords from {len(pairs):,} pairs")
     learn = learn_byte_pairs if sides[0].subwords == "bpe" else learn_sentencepieces
-    learn(words, len(pairs), vocab_size, subword_file)
+    learn(words, vocab_size, subword_file)
 
     kept = []
 

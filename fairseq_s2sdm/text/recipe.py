@@ -1,21 +1,37 @@
 """The default recipe for translation, which `s2sdm train` and `s2sdm compare` give every method.
 
-Flags are written as `fairseq-train` takes them, with no space inside a value. A user's own flags
-override them one by one.
+The less text there is, the more often it is seen, and the harder the model is held back from
+learning it by heart. Flags are written as `fairseq-train` takes them, with no space in a value.
 """
 
 import math
 
+import numpy as np
+
 from fairseq_s2sdm.text.folder import DataFolder
 
+TRANSFORMER = (
+    "--arch transformer --encoder-attention-heads 4 --decoder-attention-heads 4"
+    " --encoder-normalize-before --decoder-normalize-before --share-decoder-input-output-embed"
+)
 # The decoder's widths follow the encoder's, so one flag changes both.
 MODEL = (
-    "--arch transformer --encoder-layers 2 --decoder-layers 2 --encoder-embed-dim 128"
-    " --encoder-ffn-embed-dim 512 --encoder-attention-heads 4 --decoder-attention-heads 4"
-    " --encoder-normalize-before --decoder-normalize-before --dropout 0.3"
-    " --share-decoder-input-output-embed"
+    f"{TRANSFORMER} --encoder-layers 2 --decoder-layers 2"
+    " --encoder-embed-dim 128 --encoder-ffn-embed-dim 384"
 )
-CAUTIOUS_LR = 0.0005  # for a user's own --arch: our rate would wreck a deep post-norm transformer
+LARGER_MODEL = (
+    f"{TRANSFORMER} --encoder-layers 4 --decoder-layers 3"
+    " --encoder-embed-dim 256 --encoder-ffn-embed-dim 768"
+)
+LARGER_FROM_TOKENS = {"cpu": 2_000_000, "gpu": 300_000}
+
+BATCHES = "--max-tokens 1500 --required-batch-size-multiple 1 --clip-norm 1 --adam-betas (0.9,0.98)"
+# For a model that is not ours, which our optimiser's rate and decay might wreck.
+CAUTIOUS_TRAINING = f"{BATCHES} --optimizer adam --lr 0.0005 --label-smoothing 0.1"
+
+# Each setting at two sizes of corpus, in target tokens. Between them it follows the logarithm.
+SMALL, LARGE = 100_000, 600_000
+DROPOUT, SMOOTHING, WEIGHT_DECAY, RATE = (0.3, 0.15), (0.3, 0.2), (0.4, 0.15), (0.007, 0.005)
 
 BEAM = 5
 AVERAGED_CHECKPOINTS = 3  # the last ones, of the ten that a run validates
@@ -24,21 +40,34 @@ LENGTH_PENALTIES = (1.0, 0.6, 1.4, 2.0, 3.0)  # validation chooses; the first wi
 
 def model_flags(data: DataFolder, *, gpu: bool) -> str:
     """A user's own --arch, or a checkpoint to fine-tune, replaces all of these."""
-    return MODEL + " --share-all-embeddings" * data.joined_dictionary
+    larger = _target_tokens(data) >= LARGER_FROM_TOKENS["gpu" if gpu else "cpu"]
+    dropout = _suited(DROPOUT, data) + 0.1 * larger
+    shared = " --share-all-embeddings" * data.joined_dictionary
+    return f"{LARGER_MODEL if larger else MODEL} --dropout {dropout:.2f} --aligned-start{shared}"
 
 
-def training_flags(data: DataFolder, *, gpu: bool) -> str:
+def training_flags(data: DataFolder) -> str:
     """The learning rate is the peak of a schedule that rises and then falls linearly to zero."""
     return (
-        "--label-smoothing 0.1 --optimizer adam --adam-betas (0.9,0.98) --lr 0.005"
-        " --clip-norm 1 --max-tokens 1500"
+        f"{BATCHES} --optimizer muon --lr {_suited(RATE, data):.4f}"
+        f" --weight-decay {_suited(WEIGHT_DECAY, data):.2f}"
+        f" --label-smoothing {_suited(SMOOTHING, data):.2f}"
     )
 
 
-def default_updates(data: DataFolder, updates_per_epoch: int) -> int:
-    """A small corpus needs many passes and a large one few: about 90 for 2,000 short pairs."""
-    return int(round(max(400 * math.sqrt(updates_per_epoch), 10 * updates_per_epoch), -2))
+def default_updates(updates_per_epoch: int) -> int:
+    """A small corpus needs many passes and a large one few: about 35 for 5,000 short pairs."""
+    return int(round(max(300 * math.sqrt(updates_per_epoch), 10 * updates_per_epoch), -2))
 
 
 def warmup_updates(updates: int) -> int:
     return min(4000, max(1, updates // 10))
+
+
+def _target_tokens(data: DataFolder) -> int:
+    targets = data.target_ids("train")  # held, since its sizes are unmapped when it is freed
+    return int(np.sum(targets.sizes))  # type: ignore[attr-defined]
+
+
+def _suited(values: tuple[float, float], data: DataFolder) -> float:
+    return float(np.interp(math.log(max(1, _target_tokens(data))), np.log([SMALL, LARGE]), values))

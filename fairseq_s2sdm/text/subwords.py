@@ -35,6 +35,8 @@ Symbols = tuple[str, str]
 # Both learners need many times their input in memory, so a large corpus is sampled.
 MAX_BPE_WORDS = 200_000
 MAX_SENTENCEPIECE_CHARACTERS = 10_000_000
+FEWEST_SUBWORDS, MOST_SUBWORDS = 50, 32_000
+LETTERS_OF_AN_ENTRY = 25  # on both sides together; short sentences have 35 or more
 MIN_FREQUENCY = 2
 INVERTED_BYTES = bytes(reversed(range(256)))
 
@@ -154,26 +156,29 @@ class SentencePieces(WholeWords):
         return piece in self.vocabulary if self.vocabulary else piece not in CONTROL_SYMBOLS
 
 
-def default_vocab_size(pairs: int) -> int:
-    """2,000 up to about 7,000 pairs, 5,000 for 29,000, 12,000 for 160,000, and at most 32,000."""
-    return int(min(max(round(30 * math.sqrt(pairs), -3), 2000), 32000))
+def default_subwords(pairs: Iterable[Pair]) -> int:
+    """How many there are beside the single characters: few enough that each is seen often."""
+    letters = [len("".join("".join(pair).split())) for pair in pairs]
+    if sum(letters) < LETTERS_OF_AN_ENTRY * len(letters):
+        return FEWEST_SUBWORDS  # each new entry of a word list must be read letter by letter
+    return int(min(max(round(1.5 * math.sqrt(sum(letters)), -2), FEWEST_SUBWORDS), MOST_SUBWORDS))
 
 
-def learn_byte_pairs(pairs: Iterable[Pair], count: int, size: int | None, out: Path) -> None:
-    """Learns from both sides of `count` pairs."""
+def learn_byte_pairs(pairs: Iterable[Pair], size: int | None, out: Path) -> None:
+    """Learns from both sides. It reads the pairs twice."""
     words: Counter[str] = Counter()
     for word, n in Counter(w for pair in pairs for w in " ".join(pair).split()).items():
         for piece in short_pieces(word):
             words[piece] += n
     # A character is one symbol inside a word and another at its end.
     alphabet = len({c for word in words for c in word[:-1]}) + len({word[-1] for word in words})
-    merges = _size_above(alphabet, size, count) - alphabet
+    merges = _size_above(alphabet, size, pairs) - alphabet
     learnt = islice(best_merges(words.most_common(MAX_BPE_WORDS)), merges)
     write_lines(out, ["#version: 0.2", *map(" ".join, learnt)])
 
 
-def learn_sentencepieces(pairs: Iterable[Pair], count: int, size: int | None, out: Path) -> None:
-    """Learns from both sides of `count` pairs, which it reads twice."""
+def learn_sentencepieces(pairs: Iterable[Pair], size: int | None, out: Path) -> None:
+    """Learns from both sides. It reads the pairs several times."""
     share = MAX_SENTENCEPIECE_CHARACTERS / sum(len(line) for pair in pairs for line in pair)
     rng = random.Random(1)
     # Runs of repeated lines slow the search for first pieces to a crawl.
@@ -184,7 +189,7 @@ def learn_sentencepieces(pairs: Iterable[Pair], count: int, size: int | None, ou
         SentencePieceTrainer.train(
             sentence_iterator=iter(lines),
             model_writer=model,
-            vocab_size=_size_above(alphabet, size, count),
+            vocab_size=_size_above(alphabet, size, pairs),
             hard_vocab_limit=False,  # a small corpus may not fill it
             character_coverage=1.0,
             normalization_rule_name="identity",  # NFKC would change Thai and Chinese text
@@ -197,10 +202,10 @@ def learn_sentencepieces(pairs: Iterable[Pair], count: int, size: int | None, ou
     out.write_bytes(model.getvalue())
 
 
-def _size_above(alphabet: int, size: int | None, pairs: int) -> int:
+def _size_above(alphabet: int, size: int | None, pairs: Iterable[Pair]) -> int:
     """Every character is kept, and thousands of Chinese ones must not crowd out the words."""
     if size is None:
-        return max(default_vocab_size(pairs), alphabet + default_vocab_size(pairs) // 2)
+        return alphabet + default_subwords(pairs)
     if size < alphabet:
         logger.warning(f"--vocab-size {size} is raised to {alphabet}, to hold every character")
     return max(size, alphabet)

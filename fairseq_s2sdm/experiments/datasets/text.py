@@ -80,12 +80,13 @@ class TextDataset(Dataset):
         }
         if subwords := data.target_pipeline.settings.subwords:
             flags["--eval-bleu-remove-bpe"] = "subword_nmt" if subwords == "bpe" else subwords
-        flags |= flags_in(recipe.training_flags(data, gpu=gpu))
-        if start:
-            return flags | start
-        if "--arch" in given:
-            return flags | {"--lr": str(recipe.CAUTIOUS_LR)}
-        return flags | flags_in(recipe.model_flags(data, gpu=gpu))
+        model = start or ({} if "--arch" in given else flags_in(recipe.model_flags(data, gpu=gpu)))
+        ours = start.get("--optimizer") == "muon" if start else bool(model)
+        return (
+            flags
+            | flags_in(recipe.training_flags(data) if ours else recipe.CAUTIOUS_TRAINING)
+            | model
+        )
 
     def training_lengths(self) -> tuple[np.ndarray, np.ndarray]:
         sides = self.folder.source_ids("train"), self.folder.target_ids("train")
@@ -93,7 +94,7 @@ class TextDataset(Dataset):
         return source, target
 
     def default_updates(self, updates_per_epoch: int) -> int:
-        return recipe.default_updates(self.folder, updates_per_epoch)
+        return recipe.default_updates(updates_per_epoch)
 
     def warmup_updates(self, updates: int) -> int:
         return recipe.warmup_updates(updates)
