@@ -42,6 +42,7 @@ setup(
     description="Distribution matching for sequence-to-sequence models, as a fairseq plugin",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
+    license="MIT",
     python_requires=">=3.10",
     packages=[*find_packages(include=["fairseq_s2sdm*"]), "fairseq_s2sdm_compat"],
     package_dir={"fairseq_s2sdm_compat": "compat/fairseq_s2sdm_compat"},

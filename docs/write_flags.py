@@ -6,7 +6,9 @@ from pathlib import Path
 from fairseq.criterions import CRITERION_DATACLASS_REGISTRY
 from fairseq.criterions.label_smoothed_cross_entropy import LabelSmoothedCrossEntropyCriterionConfig
 from fairseq.models import MODEL_DATACLASS_REGISTRY
+from fairseq.optim import OPTIMIZER_DATACLASS_REGISTRY
 from fairseq.tasks import TASK_DATACLASS_REGISTRY
+from fairseq.tasks.translation import TranslationConfig
 
 import fairseq_s2sdm
 from fairseq_s2sdm.matching.flags import DEFAULTS, PRESETS
@@ -16,12 +18,14 @@ INTRODUCTION = """\
 
 `docs/write_flags.py` writes this page from the config classes. Each criterion also takes
 `--label-smoothing`, `--report-accuracy` and `--ignore-prefix-size`. `--task s2sdm_translation`
-has the flags of `translation`. For the `s2sdm` commands, see `s2sdm COMMAND --help`.
+also has the flags of `translation`, and `--optimizer muon` has those of `adam`. For the `s2sdm`
+commands, see `s2sdm COMMAND --help`.
 """
 STOCK = {
-    "data",
-    *(each.name for each in dataclasses.fields(LabelSmoothedCrossEntropyCriterionConfig)),
-}
+    each.name
+    for config in (LabelSmoothedCrossEntropyCriterionConfig, TranslationConfig)
+    for each in dataclasses.fields(config)
+} | {"use_old_adam", "fp16_adam_stats"}  # Muon inherits these two, and has no use for them
 
 
 def table(config: type) -> str:
@@ -48,7 +52,8 @@ def page() -> str:
     registries = {
         "--criterion": CRITERION_DATACLASS_REGISTRY,
         "--arch": MODEL_DATACLASS_REGISTRY,
-        "--task": {"s2sdm_captioning": TASK_DATACLASS_REGISTRY["s2sdm_captioning"]},
+        "--task": TASK_DATACLASS_REGISTRY,
+        "--optimizer": OPTIMIZER_DATACLASS_REGISTRY,
     }
     sections = [
         f"\n## `{flag} {name}`\n\n{table(config)}\n"

@@ -26,13 +26,16 @@ s2sdm compare "$data" --out "$out/comparison" --seeds 2 --jobs 2 -- \
     --max-tokens 500 --max-update 400 --dm-augmenter-warmup 120 --cpu
 
 echo
-echo "== 3/3 Paraphrases drawn from the target augmenter"
+echo "== 3/3 Three training pairs, each followed by two variants such as matching trains on"
 dm_run=$(python -c '
 import json, sys
 print(next(run["folder"] for run in json.load(sys.stdin)["runs"] if run["method"] == "dm"))
 ' < "$out/comparison/results.json")
-head -n 3 "$out/corpus/test.en" | s2sdm paraphrase --side target -n 3 --format diff \
-    --data "$data" "$out/comparison/$dm_run/checkpoints/checkpoint_last.pt"
+rm -rf "$out/augmented"
+s2sdm paraphrase "$out/comparison/$dm_run/checkpoints/checkpoint_last.pt" --data "$data" \
+    --corpus "$out/corpus/train" -n 2 --swap-rate 0.3 --out "$out/augmented"
+paste "$out"/augmented/train.{de,en} |
+    awk -F '\t' 'NR <= 9 { print (NR % 3 == 1 ? "\n" : "    ") $1 "  ->  " $2 }'
 
 echo
 echo "The corpus is synthetic: these scores show that the commands work, not which method is better."
