@@ -38,5 +38,6 @@ paste "$out"/augmented/train.{de,en} |
     awk -F '\t' 'NR <= 9 { print (NR % 3 == 1 ? "\n" : "    ") $1 "  ->  " $2 }'
 
 echo
+echo "Phrases are swapped on both sides at once, so a variant need not be fluent."
 echo "The corpus is synthetic: these scores show that the commands work, not which method is better."
 echo "Report: $out/comparison/report.html"
