@@ -1,6 +1,5 @@
 """A folder of `s2sdm prepare` or of `fairseq-preprocess`, or a model folder, opened for reading."""
 
-import dataclasses
 import hashlib
 import shutil
 from collections.abc import Sequence
@@ -117,7 +116,7 @@ class DataFolder:
         digest = hashlib.sha256()
         for pipeline in (self.source_pipeline, self.target_pipeline):
             language = pipeline.settings.language
-            digest.update(repr(dataclasses.astuple(pipeline.settings)).encode())
+            digest.update(repr(tuple(pipeline.settings.record().values())).encode())
             files = [dictionary_path(self.path, language), pipeline.subword_file]
             for split in self.splits:
                 prefix = self._prefix(split, language)

@@ -19,6 +19,12 @@ WRITTEN_WITHOUT_SPACES = CHINESE | {"ja", "th", "lo", "km", "my", "bo"}
 TAG = re.compile(r"[a-z]{2,3}([-_][a-z]{4})?([-_]([a-z]{2}|\d{3}))?", re.I | re.A)
 # ISO 15924 has codes for mixtures and variants, which Unicode lacks. Kana tell Japanese apart.
 UNICODE_SCRIPTS = {"Hans": "Han", "Hant": "Han", "Jpan": "Hiragana", "Kore": "Hangul"}
+# The longer codes and names that were understood up to format 2 of a folder, beside Moses' own.
+KNOWN_TO_FORMAT_2 = (
+    "asm aze ben bod cat ces cmn deu ell eng est fin fra fre ger gle guj hin hun isl ita jpn kan"
+    " khm kor lao lav lit mal mar mya nld ori pan pol por ron rus slk slv spa swe tam tel tha tur"
+    " zho japanese korean thai turkish"
+)
 
 
 def language_coded(code: str) -> Language | None:
@@ -65,6 +71,14 @@ def base_language(code: str) -> str:
     return (language and language.language) or first
 
 
+def base_language_of_format_2(code: str) -> str:
+    """Whose rules an earlier folder's text got: `nl` for `nld`, but no language's for `dut`."""
+    first = re.split("[-_]", code.lower())[0]
+    if len(first) <= 2 or first in KNOWN_TO_FORMAT_2.split():
+        return base_language(first)
+    return _moses_codes().get(first, first)
+
+
 def is_well_known(language: Language) -> bool:
     """Nearly half of all words of three letters are some language's code."""
     return language.language in LIKELY_SUBTAGS
@@ -88,11 +102,15 @@ def usual_script(code: str) -> str | None:
 
 def moses_knows(code: str) -> bool:
     """Moses lists Chinese too, but cannot find its words."""
+    language = base_language(code)
+    return language in _moses_codes() and language not in WRITTEN_WITHOUT_SPACES
+
+
+def _moses_codes() -> dict[str, str]:
+    """From codes, and from English names."""
     from sacremoses.corpus import NonbreakingPrefixes  # slow to import
 
-    language = base_language(code)
-    is_listed = language in NonbreakingPrefixes().available_langs
-    return is_listed and language not in WRITTEN_WITHOUT_SPACES
+    return NonbreakingPrefixes().available_langs
 
 
 def folder_code(code: str) -> str:

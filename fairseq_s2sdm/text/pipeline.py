@@ -1,9 +1,10 @@
 """One language's way from raw text to words and subwords, and back."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import regex
 
@@ -41,6 +42,11 @@ class TextSettings:
     lowercase: bool = False
     # Bend input to the dictionary. Off for others' data, which we read as fairseq would.
     avoid_unknowns: bool = False
+    # Whose rules tokenise and lower the text, if not those of the language that its code names.
+    rules: str | None = field(default=None, repr=False)
+
+    def record(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key != "rules" or value}
 
 
 class TextPipeline:
@@ -51,7 +57,7 @@ class TextPipeline:
         vocabulary: Collection[str] = (),
     ) -> None:
         self.settings, self.subword_file, self.vocabulary = settings, subword_file, vocabulary
-        self.language = base_language(settings.language)
+        self.language = settings.rules or base_language(settings.language)
         self.segmenter = WholeWords()
         known = vocabulary if self._bends_input else None
         if settings.subwords == "bpe":

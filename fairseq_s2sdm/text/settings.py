@@ -9,12 +9,13 @@ from typing import Any
 
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import read_text, read_versioned, write_json
-from fairseq_s2sdm.text.languages import folder_code
+from fairseq_s2sdm.text.languages import base_language, base_language_of_format_2, folder_code
 from fairseq_s2sdm.text.pipeline import SUBWORD_FILES, TOKENIZERS, TextPipeline, TextSettings
 from fairseq_s2sdm.text.subwords import CONTINUED, WORD_START
 
 SETTINGS_FILE = "s2sdm.json"
-# 2 adds jieba. 3 adds the checksum, and dictionaries that hold invisible marks of spelling.
+# 2 adds jieba. 3 adds the checksum, dictionaries that hold invisible marks of spelling, and
+# language codes by which earlier formats found no rules.
 FORMAT_VERSION = 3
 
 BPE_NAMES = {"subword_nmt": "bpe", "sentencepiece": "sentencepiece"}  # fairseq's, then ours
@@ -36,13 +37,16 @@ class FolderSettings:
 
     @classmethod
     def _parse(cls, record: dict[str, Any]) -> "FolderSettings":
-        checksum = record["subwords_checksum"] if record["format_version"] >= 3 else None
-        return cls(_side(record["source"]), _side(record["target"]), record["origin"], checksum)
+        source, target = _side(record["source"]), _side(record["target"])
+        if record["format_version"] < 3:
+            return cls(_with_first_rules(source), _with_first_rules(target), record["origin"])
+        return cls(source, target, record["origin"], record["subwords_checksum"])
 
     def save(self, folder: Path) -> None:
         """`folder` already holds the subword model."""
         checksum = _checksum(file) if (file := self.subword_file(folder)) else None
-        record = dataclasses.asdict(self) | {"subwords_checksum": checksum}
+        sides = {"source": self.source.record(), "target": self.target.record()}
+        record = sides | {"origin": self.origin, "subwords_checksum": checksum}
         write_json(folder / SETTINGS_FILE, {"format_version": FORMAT_VERSION, **record})
 
     def subword_file(self, folder: Path) -> Path | None:
@@ -106,12 +110,10 @@ class TextOptions:
                 f"the flags name {self.subwords} subwords, but the {found.language} dictionary "
                 f"holds those of {found.subwords}"
             )
-        settings = TextSettings(
-            found.language,
-            found.tokenizer or TOKENIZER_NAMES.get(self.tokenizer or ""),
-            found.subwords or self.subwords,
-            found.lowercase,
-            found.avoid_unknowns,
+        settings = dataclasses.replace(
+            found,
+            tokenizer=found.tokenizer or TOKENIZER_NAMES.get(self.tokenizer or ""),
+            subwords=found.subwords or self.subwords,
         )
         given = self.bpe_codes or self.sentencepiece_model
         return TextPipeline(settings, subword_file or (Path(given) if given else None), vocabulary)
@@ -173,6 +175,13 @@ def _checksum(subword_file: Path) -> str:
 def _side(record: dict) -> TextSettings:
     side = TextSettings(**record)
     folder_code(side.language)
+    folder_code(side.rules or side.language)
     if side.tokenizer not in TOKENIZERS or side.subwords not in (*SUBWORD_FILES, None):
         raise ValueError(f"unknown tokeniser or subwords: {side.tokenizer}, {side.subwords}")
     return side
+
+
+def _with_first_rules(side: TextSettings) -> TextSettings:
+    """A model expects its text as it was prepared, though its code is better understood now."""
+    rules = base_language_of_format_2(side.language)
+    return side if rules == base_language(side.language) else dataclasses.replace(side, rules=rules)

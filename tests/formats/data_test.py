@@ -1,5 +1,7 @@
 """Each data_v*/ was written once by `s2sdm prepare`. Never write one again."""
 
+import dataclasses
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -8,6 +10,7 @@ import pytest
 
 from fairseq_s2sdm import UserError
 from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.pipeline import TextPipeline
 
 STORED = Path(__file__).with_name("data_v1")
 KHMER, MONGOLIAN = "ខ្ញុំ\u200bអាន\u200bសៀវភៅ", "ᠨᠣᠮ\u202fᠢ ᠤᠩᠰᠢᠨᠠ"
@@ -46,6 +49,20 @@ def test_earlier_models_are_not_given_the_invisible_marks_that_they_never_saw():
     pipeline = DataFolder.open(STORED).source_pipeline
     assert pipeline.words(KHMER) == KHMER.replace("\u200b", "")
     assert pipeline.words(MONGOLIAN) == MONGOLIAN.replace("\u202f", " ")
+
+
+@pytest.mark.slow
+def test_codes_that_version_1_did_not_know_keep_its_rules_in_a_model_folder_too(tmp_path):
+    """The rules of Azerbaijani lower I to another letter, and the Dutch ones keep dhr. whole."""
+    data = DataFolder.open(STORED.with_name("data_v1_codes"))
+    data.save_text_processing(tmp_path)
+    for folder, side in itertools.product((data, DataFolder.open(tmp_path)), ("source", "target")):
+        (text,) = data.sources("valid") if side == "source" else data.references("valid")
+        ids, dictionary = getattr(data, f"{side}_ids")("valid"), getattr(data, f"{side}_dictionary")
+        pipeline = getattr(folder, f"{side}_pipeline")
+        assert pipeline.encode(text) == dictionary.string(ids[0])
+        today = TextPipeline(dataclasses.replace(pipeline.settings, rules=None, subwords=None))
+        assert today.words(text) != pipeline.words(text)
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
