@@ -66,7 +66,8 @@ def _augment_corpus(args: argparse.Namespace) -> None:
     sides = [args.side] if args.side else SIDES
     paraphrasers = {side: Paraphraser(checkpoint, side, seed=args.seed) for side in sides}
     languages = checkpoint.data.source_lang, checkpoint.data.target_lang
-    given = pairs_of(read_prefix(args.corpus, *languages))
+    examples, _ = read_prefix(args.corpus, *languages)
+    given = pairs_of(examples)
     if not (pairs := [pair for pair in given if all(pair)]):
         raise UserError(f"--corpus {args.corpus} holds no sentence pairs")
     swapper = TextSwapper(checkpoint, pairs, args.swap_rate, args.seed) if args.swap_rate else None

@@ -46,33 +46,39 @@ class Shift:
         return range(max(self.lines.start + min(self.offset, 0), 0), self.lines.stop)
 
 
-def in_step(examples: Sequence[Example], name: str, *, is_training: bool) -> Sequence[Example]:
-    """Refuses sides that have slipped. Training goes without a short stretch that has."""
+def in_step(
+    examples: Sequence[Example], lines: Sequence[int], name: str, *, is_training: bool
+) -> Sequence[Example]:
+    """Refuses sides that have slipped. Training goes without a short stretch that has.
+
+    `lines` has each example's line in its file.
+    """
     shifts = find_shifts(examples)
     if not shifts:
         return examples
     spoilt = {line for shift in shifts for line in shift.spoilt}
     longest = max(len(shift.lines) for shift in shifts)
+    found = f"{name}: {_describe(shifts[0], examples, lines)}"
     if longest > MAX_SHIFTED_LINES or len(spoilt) > MAX_SHIFTED_SHARE * len(examples):
         raise UserError(
-            f"{name}: {_describe(shifts[0], examples)}. {len(spoilt):,} of {len(examples):,} "
-            "pairs are shifted in all. Look there for a line that was lost, added or split."
+            f"{found}. {len(spoilt):,} of {len(examples):,} pairs are shifted in all. "
+            "Look there for a line that was lost, added or split."
         )
     # A held-out set stays whole, so that its scores compare with published ones.
     fate = "are left out" if is_training else "are kept"
-    logger.warning(
-        f"{name}: {_describe(shifts[0], examples)}. The {len(spoilt):,} shifted pairs {fate}"
-    )
+    logger.warning(f"{found}. The {len(spoilt):,} shifted pairs {fate}")
     return [e for line, e in enumerate(examples) if not (is_training and line in spoilt)]
 
 
-def _describe(shift: Shift, examples: Sequence[Example]) -> str:
-    """A table's header and empty rows are not counted, so the text is quoted to find it by."""
+def _describe(shift: Shift, examples: Sequence[Example], lines: Sequence[int]) -> str:
+    unit = "line"
+    if lines[0] == lines[-1]:  # one JSON document, or XML on one line
+        unit, lines = "pair", range(1, len(examples) + 1)
     start, distance = shift.spoilt.start, abs(shift.offset)
     return (
-        f"the sides part at about line {start + 1} ({examples[start][0][:50]!r}). "
-        f"Up to line {shift.lines.stop}, each target stands {distance} line{'s' * (distance > 1)} "
-        f"{'below' if shift.offset > 0 else 'above'} its source"
+        f"the sides part at about {unit} {lines[start]} ({examples[start][0][:50]!r}). "
+        f"Up to {unit} {lines[shift.lines.stop - 1]}, each target stands {distance} "
+        f"{unit}{'s' * (distance > 1)} {'below' if shift.offset > 0 else 'above'} its source"
     )
 
 

@@ -2,12 +2,14 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
 from fairseq_s2sdm.files import file_lines
 
 Pair = tuple[str, str]  # a source sentence and its target
 Example = tuple[str, ...]  # a source sentence and one reference or more
+Numbered = tuple[Sequence[Example], Sequence[int]]  # examples, and the line of each in its file
 
 # A terminal's colour codes, control characters that are not white space, the soft hyphen, the word
 # joiner and the byte-order mark. U+200C and U+200D stay: Persian and Sinhala spell with them.

@@ -1,8 +1,10 @@
 import itertools
+import json
 import random
 
 import pytest
 
+from fairseq_s2sdm import UserError
 from fairseq_s2sdm.text import shifts
 from fairseq_s2sdm.text.demo_corpus import generate
 from fairseq_s2sdm.text.readers.corpus import read_corpus
@@ -74,6 +76,24 @@ def test_prepare_refuses_shifted_sides_and_names_the_line(tmp_path, split, as_ta
     with pytest.raises(SystemExit, match=rf"--{split} .*bad.*: the sides part at about line 101 "):
         prepare(good, tmp_path / "data", f"--{split}", bad)
     assert not (tmp_path / "data").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "end"),
+    [
+        ("spaced.tsv", "line 203", "line 999"),
+        ("talks", "line 103", "line 501"),
+        ("document.json", "pair 101", "pair 499"),
+    ],
+)
+def test_the_line_is_the_files_own(tmp_path, name, place, end):
+    pairs = slipped(PAIRS, 100, 500, 1)
+    rows = ["de\ten", *map("\t".join, pairs)]
+    (tmp_path / "spaced.tsv").write_text("\n\n".join(rows), encoding="utf-8")
+    (tmp_path / "document.json").write_text(json.dumps([{"de": s, "en": t} for s, t in pairs]))
+    write_sides(tmp_path / "talks", [("<url>a</url>",) * 2, ("<talkid>1</talkid>",) * 2, *pairs])
+    with pytest.raises(UserError, match=f"part at about {place} .*Up to {end},"):
+        read_corpus({"train": [tmp_path / name]}, ("de", "en"))
 
 
 def test_a_short_stretch_leaves_training_and_stays_in_validation(tmp_path, monkeypatch):

@@ -26,11 +26,13 @@ def read_corpus(
         raise UserError("--columns is for a file that holds both languages, and none is given")
 
     def read(split: str, path: Path) -> Sequence[Example]:
-        is_table = path in tables
-        rows = read_table(path, languages, columns) if is_table else read_prefix(path, *languages)
+        if path in tables:
+            rows, lines = read_table(path, languages, columns)
+        else:
+            rows, lines = read_prefix(path, *languages)
         if not any(map(any, rows)):
             raise UserError(f"--{split} {path} holds no sentences")
-        return in_step(rows, f"--{split} {path}", is_training=split == "train")
+        return in_step(rows, lines, f"--{split} {path}", is_training=split == "train")
 
     files = [(split, path, read(split, path)) for split in paths for path in paths[split]]
     require_right_way_round({path: rows for _, path, rows in files}, languages)

@@ -34,11 +34,11 @@ def xml_table(path: Path) -> Table:
     return table
 
 
-def talk_segments(path: Path) -> list[tuple[str, str]]:
-    """Each segment's place among IWSLT's talks, and its text."""
+def talk_segments(path: Path) -> list[tuple[str, str, int]]:
+    """Each segment's place among IWSLT's talks, its text and its line."""
     return [
-        (f"segment {seg.get('id')} of talk {outer.get('docid')}", normalize(_text(seg)))
-        for _, seg, outer in _elements(path, {"seg"})
+        (f"segment {seg.get('id')} of talk {outer.get('docid')}", normalize(_text(seg)), line)
+        for line, seg, outer in _elements(path, {"seg"})
     ]
 
 

@@ -22,7 +22,7 @@ from fairseq_s2sdm.text.readers.tables import (
     filled,
     workbook_sheets,
 )
-from fairseq_s2sdm.text.text import Pair, normalize
+from fairseq_s2sdm.text.text import Numbered, normalize
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ XML_START = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|tmx|xliff)\s")
 
 def read_table(
     path: Path, languages: Sequence[str], columns: Sequence[str] | None = None
-) -> list[Pair]:
+) -> Numbered:
     """`columns` holds the names, or the numbers from 1, of the source's and the target's."""
     name = path.name.lower().removesuffix(".gz")
     if name.endswith(OTHER_FORMATS):
@@ -53,9 +53,7 @@ def read_table(
     return _pairs(*_laid_out(table, languages, columns), languages)
 
 
-def _read_workbook(
-    path: Path, languages: Sequence[str], columns: Sequence[str] | None
-) -> list[Pair]:
+def _read_workbook(path: Path, languages: Sequence[str], columns: Sequence[str] | None) -> Numbered:
     """Reads the sheets with the plainest header, so a sheet of notes does no harm."""
     found = workbook_sheets(path).items()
     sheets = dict(sorted((item for item in found if item[1]), key=lambda item: -len(item[1])))
@@ -89,7 +87,8 @@ def _read_workbook(
         raise UserError(f"{path} has sheets with different headers ({listed}). Give --columns.")
     if skipped := [title for title in sheets if title not in chosen]:
         logger.warning(f"{path}: skipped sheets without the header: {', '.join(skipped)}")
-    return [pair for table in chosen.values() for pair in _pairs(*table, languages)]
+    pairs, lines = zip(*(_pairs(*table, languages) for table in chosen.values()), strict=True)
+    return [*chain(*pairs)], [*chain(*lines)]
 
 
 def _laid_out(
@@ -153,15 +152,15 @@ def _uncut(
         yield number, cells
 
 
-def _pairs(table: Table, layout: Layout, languages: Sequence[str]) -> list[Pair]:
+def _pairs(table: Table, layout: Layout, languages: Sequence[str]) -> Numbered:
     header = layout.header[1] if layout.header else None
 
     @cache
     def direction(stated: tuple[str, ...]) -> int:
         return _direction(stated, list(layout.language_columns.values()), languages)
 
-    pairs, foreign, halves = [], 0, 0
-    for _, cells in table.rows:
+    pairs, lines, foreign, halves = [], [], 0, 0
+    for line, cells in table.rows:
         if cells == header:  # files that were joined end to end repeat theirs
             continue
         is_one_cell = len(cells) == 1
@@ -176,6 +175,7 @@ def _pairs(table: Table, layout: Layout, languages: Sequence[str]) -> list[Pair]
             halves += 1
         elif source or target:
             pairs.append((source, target))
+            lines.append(line)
     name = table.name.rstrip(",")
     if foreign and not pairs:
         raise UserError(
@@ -196,7 +196,7 @@ def _pairs(table: Table, layout: Layout, languages: Sequence[str]) -> list[Pair]
             f"{'below the' if header else 'with no'} header; {languages[0]} starts with "
             f"{pairs[0][0][:40]!r}, and {languages[1]} with {pairs[0][1][:40]!r}"
         )
-    return pairs
+    return pairs, lines
 
 
 def _direction(stated: Sequence[str], sides: Sequence[int | None], languages: Sequence[str]) -> int:

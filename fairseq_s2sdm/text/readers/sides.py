@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.readers.markup import talk_segments
-from fairseq_s2sdm.text.text import Example, Pair, read_lines
+from fairseq_s2sdm.text.text import Example, Numbered, Pair, read_lines
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ METADATA = re.compile(r"</?doc[ >]|<(url|talkid|keywords|speaker|translator|revi
 TRANSLATED = re.compile(r"^<(?:title|description)> ?| ?</(?:title|description)>$")
 
 
-def read_prefix(prefix: Path, source_lang: str, target_lang: str) -> Sequence[Example]:
+def read_prefix(prefix: Path, source_lang: str, target_lang: str) -> Numbered:
     """PREFIX.de with PREFIX.en or, for several references, PREFIX.en0, PREFIX.en1 and so on."""
     source_file, target_files = side_file(prefix, source_lang), _target_files(prefix, target_lang)
     target_files = [file for file in target_files if file != source_file]
@@ -27,10 +27,11 @@ def read_prefix(prefix: Path, source_lang: str, target_lang: str) -> Sequence[Ex
         name = f"{prefix}.{target_lang if source_file else source_lang}"
         table = "" if source_file or target_files else f"{prefix}, "
         raise UserError(f"there is no file {table}{name} or {name}.gz")
-    first, *others = (_read_pairs(source_file, file) for file in target_files)
+    (first, lines), *others = (_read_pairs(source_file, file) for file in target_files)
     if not others:
-        return first
-    return [(*pair, *(t for _, t in more)) for pair, *more in zip(first, *others, strict=False)]
+        return first, lines
+    rows = zip(first, *(pairs for pairs, _ in others), strict=False)
+    return [(*pair, *(t for _, t in more)) for pair, *more in rows], lines
 
 
 def pairs_of(examples: Sequence[Example]) -> list[Pair]:
@@ -55,7 +56,7 @@ def _target_files(prefix: Path, language: str) -> list[Path]:
     return files
 
 
-def _read_pairs(source_file: Path, target_file: Path) -> list[Pair]:
+def _read_pairs(source_file: Path, target_file: Path) -> Numbered:
     if source_file.name.removesuffix(".gz").endswith(".xml"):
         return _read_talks(source_file, target_file)
     sources, targets = read_lines(source_file), read_lines(target_file)
@@ -67,7 +68,7 @@ def _read_pairs(source_file: Path, target_file: Path) -> list[Pair]:
     pairs = list(zip(sources, targets, strict=False))
     if _is_tagged(sources) and _is_tagged(targets):
         return _without_tags(pairs, f"{source_file} and {target_file.name}")
-    return pairs
+    return pairs, range(1, len(pairs) + 1)
 
 
 def _text_length(lines: Sequence[str]) -> int:
@@ -75,26 +76,27 @@ def _text_length(lines: Sequence[str]) -> int:
     return next((length for length in range(len(lines), 0, -1) if lines[length - 1]), 0)
 
 
-def _read_talks(source_file: Path, target_file: Path) -> list[Pair]:
+def _read_talks(source_file: Path, target_file: Path) -> Numbered:
     sources, targets = talk_segments(source_file), talk_segments(target_file)
     if len(sources) != len(targets):
         raise UserError(
             f"the sides must be equally long, but {source_file} has {len(sources)} segments "
             f"and {target_file} has {len(targets)}"
         )
-    for (ours, _), (theirs, _) in zip(sources, targets, strict=True):
+    for (ours, *_), (theirs, *_) in zip(sources, targets, strict=True):
         if ours != theirs:
             raise UserError(f"{source_file} has {ours} where {target_file} has {theirs}")
-    return [(source, target) for (_, source), (_, target) in zip(sources, targets, strict=True)]
+    pairs = [(source[1], target[1]) for source, target in zip(sources, targets, strict=True)]
+    return pairs, [line for *_, line in sources]
 
 
 def _is_tagged(lines: Sequence[str]) -> bool:
     return bool(TALK_START.match(next(filter(None, lines), "")))
 
 
-def _without_tags(pairs: Sequence[Pair], name: str) -> list[Pair]:
+def _without_tags(pairs: Sequence[Pair], name: str) -> Numbered:
     """Titles and descriptions are translated, so they stay, as in fairseq's preparation."""
-    kept = []
+    kept, lines = [], []
     for number, (source, target) in enumerate(pairs, 1):
         if bool(METADATA.match(source)) != bool(METADATA.match(target)):
             raise UserError(
@@ -102,5 +104,6 @@ def _without_tags(pairs: Sequence[Pair], name: str) -> list[Pair]:
             )
         if not METADATA.match(source):
             kept.append((TRANSLATED.sub("", source), TRANSLATED.sub("", target)))
+            lines.append(number)
     logger.info(f"skipped {len(pairs) - len(kept):,} lines of talks' metadata in {name}")
-    return kept
+    return kept, lines

@@ -27,4 +27,4 @@ def saved(rows, **dialect):
 
 def read(folder, content, name="pairs.csv", columns=None, languages=("de", "en")):
     (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_table(folder / name, languages, columns)
+    return read_table(folder / name, languages, columns)[0]
