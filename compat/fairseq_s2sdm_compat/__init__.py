@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 OFF_SWITCH = "S2SDM_NO_COMPAT"
-REPAIRED = ("fairseq", "fairseq_cli.hydra_train", "fairseq_cli.generate", "fairseq_cli.interactive")
+COMMANDS = ("train", "hydra_train", "generate", "interactive")
+REPAIRED = ("fairseq", *(f"fairseq_cli.{command}" for command in COMMANDS))
 
 
 class RepairingFinder:

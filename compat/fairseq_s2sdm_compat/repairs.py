@@ -25,6 +25,10 @@ def with_repairs(execute: Callable[[ModuleType], None]) -> Callable[[ModuleType]
             os.environ.setdefault("HYDRA_FULL_ERROR", "1")
             execute(module)
             return
+        if module.__name__ == "fairseq_cli.train":
+            execute(module)
+            saving.score_empty_translations(module)
+            return
         if module.__name__ != "fairseq":
             execute(module)
             unknown_words.repair_replace_unk(module)

@@ -38,3 +38,19 @@ def find_best_checkpoints_by_chrf() -> None:
         return find(*args, **kwargs)
 
     checkpoint_utils.checkpoint_paths = find_literally
+
+
+def score_empty_translations(train: Any) -> None:
+    """`--eval-bleu` logs no BLEU if every translation is empty, and choosing by it then fails.
+
+    `train` is the module of `fairseq-train`.
+    """
+    get_valid_stats = train.get_valid_stats
+
+    @functools.wraps(get_valid_stats)
+    def stats_with_bleu(cfg: Any, trainer: Any, stats: Any, *args: Any, **kwargs: Any) -> Any:
+        if getattr(cfg.task, "eval_bleu", False):
+            stats.setdefault("bleu", 0.0)
+        return get_valid_stats(cfg, trainer, stats, *args, **kwargs)
+
+    train.get_valid_stats = stats_with_bleu

@@ -63,6 +63,15 @@ def test_translations_that_are_all_empty_score_zero(tmp_path, monkeypatch):
     assert [logged[key] for key in ("bleu", "chrf", "chrf++", "exact")] == [0, 0, 0, 0]
 
 
+def test_they_do_under_the_stock_task_too(tmp_path):
+    flags = (
+        f'{toy.MLE} --eval-bleu --eval-bleu-args {{"beam":1,"max_len_b":0,"min_len":0}}'
+        " --max-epoch 2 --best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
+    )
+    state = toy.train(toy.write_folder(tmp_path / "data", PAIRS), flags, tmp_path)
+    assert state["extra_state"]["best"] == 0
+
+
 def test_only_the_best_checkpoints_by_chrf_are_kept(tmp_path):
     flags = (
         f'{TASK} --eval-bleu --eval-bleu-args {{"beam":1,"max_len_b":8}} --max-epoch 4'
