@@ -51,7 +51,6 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 
 class Muon(Adam):
     supports_flat_params = False
-    supports_memory_efficient_fp16 = False
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:
@@ -66,18 +65,19 @@ class Muon(Adam):
                 steps = orthogonalised(torch.stack([self._direction(w) for w in weights]))
                 rate = group["lr"] * STEP_SIZE * math.sqrt(max(shape))
                 for weight, step in zip(weights, steps, strict=True):
-                    weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(step, alpha=rate)
+                    kept = 1 - group["lr"] * group["weight_decay"]
+                    weight.copy_(weight.float().mul_(kept).sub_(step, alpha=rate))
                     stepped[weight], weight.grad = weight.grad, None
         super().step()  # Adam passes over what has no gradient
         for weight, gradient in stepped.items():
             weight.grad = gradient
 
     def _direction(self, weight: Any) -> Tensor:
-        """Nesterov's momentum."""
-        state = self.state[weight]
-        if not state:
-            state["momentum"] = torch.zeros_like(weight)
-        return weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
+        """Nesterov's momentum, in fp32 under --memory-efficient-fp16 too."""
+        state, gradient = self.state[weight], weight.grad.float()
+        momentum = state["momentum"].to(gradient) if state else torch.zeros_like(gradient)
+        state["momentum"] = momentum.lerp_(gradient, 1 - MOMENTUM)
+        return gradient.lerp(momentum, MOMENTUM)
 
 
 @dataclass

@@ -65,10 +65,10 @@ def test_a_matrix_with_no_signal_stays():
     assert unused.eq(1).all()
 
 
-@pytest.mark.parametrize("precision", ["", "--fp16 --fp16-init-scale 1"])
+@pytest.mark.parametrize("precision", ["", "--fp16", "--memory-efficient-fp16"])
 def test_our_task_leaves_the_embeddings_to_adam(tmp_path, precision):
     data = toy.write_folder(tmp_path, toy.word_for_word(20))
-    flags = f"{toy.MLE} --task s2sdm_translation --optimizer muon {precision}"
+    flags = f"{toy.MLE} --task s2sdm_translation --optimizer muon --fp16-init-scale 1 {precision}"
     trainer, batches = toy.start_training(data, flags)
     trainer.train_step(batches[:1])
     states = trainer.optimizer.optimizer.state.values()
