@@ -4,32 +4,34 @@ import argparse
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
+import torch
 from fairseq import options, utils
 from fairseq.criterions import CRITERION_DATACLASS_REGISTRY, CRITERION_REGISTRY
 
 from fairseq_s2sdm.engine.base import TrainingCriterion
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.datasets.base import Dataset
-from fairseq_s2sdm.experiments.fine_tuning import open_start
-from fairseq_s2sdm.experiments.flags import OFF, Flags, as_words, flags_in, refuse
+from fairseq_s2sdm.experiments.fine_tuning import Start, open_start
+from fairseq_s2sdm.experiments.flags import OFF, Flags, as_words, flags_in, refuse, without
 from fairseq_s2sdm.experiments.methods import METHODS, Method
 from fairseq_s2sdm.experiments.recipe import RESERVED, Recipe, check_all_used, make_recipe
 from fairseq_s2sdm.experiments.run import FORMAT_VERSION, Run
 from fairseq_s2sdm.matching.flags import DEFAULTS, PRESETS
 
 MAX_RUNS = 2_000
+FINETUNE = "--finetune-from-model"
 FILE_FLAG_ENDINGS = ("-model", "-path", "-codes")
 
 SET_BY_COMPARE = {
     "--criterion": "use --methods",
     "--seed": "use --seeds",
-    "--finetune-from-model": "use --from",
+    FINETUNE: "use --from",
     "--distributed-world-size": "each run has one device. --update-freq makes batches larger",
     **dict.fromkeys(
         ["--patience", "--stop-time-hours", "--stop-min-lr"],
@@ -69,43 +71,72 @@ def plan_comparison(
         raise UserError(f"this comparison has {count:,} runs, and the limit is {MAX_RUNS:,}")
     refuse(given, SET_BY_COMPARE, "after --")
     check_all_used(given, methods)
-    recipe = _checked_recipe(dataset, out, given, start)
+    begun = _checked_start(dataset, out, given, start)
     dataset.folder.all_references("test")
-    for method in methods:
-        _check_method(method, recipe)
+    namer = RunNamer(dataset)
 
-    namer, runs = RunNamer(dataset), []
-    # Seed by seed, so that a comparison cut short has something of every method.
-    for seed in range(1, seeds + 1):
+    def runs_on(gpu: bool) -> list[Run]:
+        recipe, runs = make_recipe(dataset, given, begun, gpu=gpu), []
         for method in methods:
-            for settings in method.grid:
-                flags = recipe.for_method(method.flags | settings) | {"--seed": str(seed)}
-                folder = out.resolve() / "runs" / namer.name(method.name, flags)
-                runs.append(
-                    Run(method.name, settings, seed, dataset, flags, recipe.updates, folder)
-                )
-    return Plan(dataset, out, methods, runs, start)
+            _check_method(method, recipe)
+        # Seed by seed, so that a comparison cut short has something of every method.
+        for seed in range(1, seeds + 1):
+            for method in methods:
+                for settings in method.grid:
+                    flags = recipe.for_method(method.flags | settings) | {"--seed": str(seed)}
+                    folder = out.resolve() / "runs" / namer.name(method.name, flags)
+                    runs.append(
+                        Run(method.name, settings, seed, dataset, flags, recipe.updates, folder)
+                    )
+        return runs
+
+    return Plan(dataset, out, methods, _as_first_planned(runs_on, given), start)
 
 
 def plan_training(dataset: Dataset, out: Path, given: Flags, start: Path | None = None) -> Run:
     """The run that a comparison would make of `dm` and seed 1, unless `given` names others."""
-    if checkpoint := given.get("--finetune-from-model"):
-        dataset.starting_checkpoint(Path(checkpoint))
-    recipe = _checked_recipe(dataset, out, given, start)
+    if checkpoint := given.get(FINETUNE):
+        if start:
+            raise UserError(f"give --from or {FINETUNE}, not both")
+        if "--arch" in given:
+            dataset.starting_checkpoint(Path(checkpoint))
+        else:  # today's default model need not have the checkpoint's shape
+            start, given = Path(checkpoint), without(given, [FINETUNE])
+    begun = _checked_start(dataset, out, given, start)
     own = {"--criterion": given.get("--criterion", METHODS["dm"].flags["--criterion"])}
-    flags = recipe.for_method(own) | {"--seed": "1"} | given
-    seed = check_with_fairseq(flags, dataset, "this run").seed
-    runs = out.resolve().with_name(f"{out.resolve().name}.training")
-    folder = runs / RunNamer(dataset).name("train", flags)
-    return Run(
-        "training", {}, seed, dataset, flags, recipe.updates, folder, dataset.can_score_test()
+    runs, tested = (
+        out.resolve().with_name(f"{out.resolve().name}.training"),
+        dataset.can_score_test(),
     )
 
+    def runs_on(gpu: bool) -> list[Run]:
+        recipe = make_recipe(dataset, given, begun, gpu=gpu)
+        flags = recipe.for_method(own) | {"--seed": "1"} | given
+        seed = check_with_fairseq(flags, dataset, "this run").seed
+        folder = runs / RunNamer(dataset).name("train", flags)
+        return [Run("training", {}, seed, dataset, flags, recipe.updates, folder, tested)]
 
-def _checked_recipe(dataset: Dataset, out: Path, given: Flags, start: Path | None) -> Recipe:
+    return _as_first_planned(runs_on, given)[0]
+
+
+def _checked_start(dataset: Dataset, out: Path, given: Flags, start: Path | None) -> Start | None:
     dataset.check(out)
     _import_user_dir(given)  # it may define the architecture
-    return make_recipe(dataset, given, open_start(start, dataset, given) if start else None)
+    return open_start(start, dataset, given) if start else None
+
+
+def _as_first_planned(runs_on: Callable[[bool], list[Run]], given: Flags) -> list[Run]:
+    """A GPU may get a larger default model, but a machine without one must find its runs."""
+    gpu = torch.cuda.is_available() and "--cpu" not in given
+    runs = runs_on(gpu)
+    if "--cpu" in given or not runs[0].folder.parent.exists() or _are_begun(runs):
+        return runs
+    others = runs_on(not gpu)
+    return others if _are_begun(others) else runs
+
+
+def _are_begun(runs: Sequence[Run]) -> bool:
+    return any(run.folder.exists() for run in runs)
 
 
 def _check_method(method: Method, recipe: Recipe) -> None:

@@ -22,6 +22,7 @@ EVERY_RUN = flags_in(
     " --distributed-world-size 1 --maximize-best-checkpoint-metric"
     " --skip-invalid-size-inputs-valid-test --no-epoch-checkpoints --log-format json"
 )
+BATCHES_IN_AN_UPDATE = ("--update-freq", "--distributed-world-size")  # their product
 NEVER = 1_000_000_000
 VALIDATIONS, LOG_RECORDS = 10, 50  # in a run
 
@@ -85,9 +86,11 @@ class Recipe:
         return {}
 
 
-def make_recipe(dataset: Dataset, given: Flags, start: Start | None = None) -> Recipe:
+def make_recipe(
+    dataset: Dataset, given: Flags, start: Start | None = None, *, gpu: bool = False
+) -> Recipe:
     refuse(given, RESERVED, "after --")
-    defaults = EVERY_RUN | dataset.default_flags(given, start.flags if start else None)
+    defaults = EVERY_RUN | dataset.default_flags(given, start.flags if start else None, gpu=gpu)
     flags = without(defaults, _displaced(given)) | given
 
     per_epoch = updates_per_epoch(dataset, flags)
@@ -129,7 +132,8 @@ def updates_per_epoch(dataset: Dataset, flags: Flags) -> int:
         max_sentences=whole_number(flags, "--batch-size"),
         required_batch_size_multiple=whole_number(flags, "--required-batch-size-multiple") or 8,
     )
-    return math.ceil(len(batches) / (whole_number(flags, "--update-freq") or 1))
+    at_once = (whole_number(flags, name) or 1 for name in BATCHES_IN_AN_UPDATE)
+    return math.ceil(len(batches) / math.prod(at_once))
 
 
 def _log_interval(updates: int, between_validations: int) -> int:

@@ -49,3 +49,12 @@ def test_it_goes_back_to_the_first_peak_for_half_as_long_again(tmp_path):
     toy.train(data, f"{toy.MLE} --lr 0.007 --max-update 6 --disable-validation", tmp_path)
     run = plan_training(open_dataset(data), tmp_path / "model", {}, tmp_path / "checkpoint_last.pt")
     assert (run.flags["--lr"], run.flags["--max-update"]) == ("0.007", "3")
+
+
+def test_fairseqs_own_flag_gives_the_checkpoints_model_and_not_the_default_one(tmp_path):
+    data = toy.write_folder(tmp_path / "data", toy.word_for_word(8))
+    toy.train(data, f"{toy.MLE} --max-update 1 --disable-validation", tmp_path)
+    file, dataset, out = tmp_path / "checkpoint_last.pt", open_dataset(data), tmp_path / "model"
+    flags = plan_training(dataset, out, {"--finetune-from-model": str(file)}).flags
+    assert flags == plan_training(dataset, out, {}, file).flags
+    assert flags["--encoder-ffn-embed-dim"] == "32"

@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import torch
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
 from fairseq_s2sdm.errors import UserError
@@ -65,8 +64,8 @@ class TextDataset(Dataset):
                 " and are left out. To use them, give the raw text: --references valid=FILE"
             )
 
-    def default_flags(self, given: Flags, start: Flags | None) -> Flags:
-        data, gpu = self.folder, torch.cuda.is_available() and "--cpu" not in given
+    def default_flags(self, given: Flags, start: Flags | None, *, gpu: bool) -> Flags:
+        data = self.folder
         # The user may ask for the stock task. It logs BLEU alone, and must be told of subwords.
         metric = self.measure.key if given.get("--task", TASK) == TASK else "bleu"
         greedy = {"beam": 1, "max_len_a": self._max_len_a, "max_len_b": MAX_LEN_B}
