@@ -90,7 +90,7 @@ class SmoothedLoss(torch.autograd.Function):
 
 def use_cheap_loss(criterion: Any) -> None:
     """The class stays, since fairseq resumes only a criterion of the same class."""
-    stock = LabelSmoothedCrossEntropyCriterion.compute_loss
+    stock: Any = LabelSmoothedCrossEntropyCriterion.compute_loss
     if getattr(type(criterion), "compute_loss", None) is not stock or criterion.ignore_prefix_size:
         return
 
