@@ -90,8 +90,8 @@ class SmoothedLoss(torch.autograd.Function):
 
 def use_cheap_loss(criterion: Any) -> None:
     """The class stays, since fairseq resumes only a criterion of the same class."""
-    stock: Any = LabelSmoothedCrossEntropyCriterion.compute_loss
-    if getattr(type(criterion), "compute_loss", None) is not stock or criterion.ignore_prefix_size:
+    stock = LabelSmoothedCrossEntropyCriterion.compute_loss
+    if getattr(type(criterion), "compute_loss", None) != stock or criterion.ignore_prefix_size:
         return
 
     def compute_loss(model: Any, output: Any, sample: Any, reduce: bool = True) -> Any:

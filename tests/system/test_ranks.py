@@ -20,6 +20,7 @@ RUNS = {
     "joint under pytorch_ddp": f"{JOINT} {PYTORCH} --update-freq 2",
     "alternate": f"{ALTERNATE} {LEGACY} --update-freq 2",
     "alternate under pytorch_ddp": f"{ALTERNATE} {PYTORCH}",
+    "muon": f"{JOINT} {PYTORCH} --task s2sdm_translation --optimizer muon --aligned-start",
     "raml": f"--criterion raml {PYTORCH}",
     "reinforce": f"--criterion reinforce {PYTORCH}",
     "self_critical": f"--criterion self_critical {PYTORCH}",
