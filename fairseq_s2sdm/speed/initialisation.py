@@ -21,12 +21,14 @@ def align_initial_attention(model: nn.Module) -> None:
     if not isinstance(model, TransformerModelBase):
         raise UserError("--aligned-start needs a transformer")
     encoder, decoder = model.encoder, model.decoder
-    for embeddings in {encoder.embed_tokens.weight, decoder.embed_tokens.weight}:
-        embeddings.mul_(EMBEDDINGS)
+    if not (model.cfg.encoder.embed_path or model.cfg.decoder.embed_path):  # the user's own
+        for embeddings in {encoder.embed_tokens.weight, decoder.embed_tokens.weight}:
+            embeddings.mul_(EMBEDDINGS)
     for layer in (*encoder.layers.children(), *decoder.layers.children()):
         layer.self_attn.out_proj.weight.mul_(OTHER_BRANCHES)
         layer.fc2.weight.mul_(OTHER_BRANCHES)
     for layer in decoder.layers.children():  # iterating over the list itself applies LayerDrop
-        attention = layer.encoder_attn
+        if (attention := layer.encoder_attn) is None:
+            continue
         for linear in (attention.q_proj, attention.k_proj, attention.v_proj, attention.out_proj):
             linear.weight.mul_(RANDOM).diagonal().add_(IDENTITY)

@@ -2,10 +2,9 @@ import itertools
 
 import pytest
 
-from fairseq_s2sdm import UserError
+from fairseq_s2sdm import UserError, files
 from fairseq_s2sdm.inference import nbest
 from fairseq_s2sdm.inference.nbest import read_nbest
-from fairseq_s2sdm.text import text
 
 MOSES = (
     "1 ||| a b  ||| LM0= -3 TM0= 1 2 ||| -1.5 ||| 0-0\n1 |||  ||| ||| -2e1\n0 ||| c ||| f ||| 3\n"
@@ -53,5 +52,5 @@ def test_a_list_is_streamed(monkeypatch):
 
 
 def test_a_list_may_be_larger_than_a_corpus(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", 10)
     assert len(read(tmp_path, MOSES)) == 2

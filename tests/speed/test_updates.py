@@ -74,3 +74,11 @@ def test_the_aligned_start_attends_to_the_same_token_before_any_training(data):
 def test_the_aligned_start_is_refused_for_other_models(data):
     with pytest.raises(UserError, match="--aligned-start needs a transformer"):
         toy.start_training(data, f"{toy.MLE} {OURS} --aligned-start", "lstm")
+
+
+def test_the_aligned_start_keeps_embeddings_that_the_user_gave(data, tmp_path):
+    (tmp_path / "vectors").write_text("1 16\nde1" + " 0.25" * 16 + "\n")
+    flags = f"--aligned-start --no-cross-attention --encoder-embed-path {tmp_path / 'vectors'}"
+    trainer, _ = toy.start_training(data, f"{toy.MLE} {OURS} {flags}")
+    row = trainer.task.source_dictionary.index("de1")
+    assert trainer.model.encoder.embed_tokens.weight[row].eq(0.25).all()
