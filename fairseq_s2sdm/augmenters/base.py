@@ -55,7 +55,10 @@ class PairAugmenter:
         """Called before the first update. What a batch needs belongs on `corpus.device`."""
 
     def __call__(self, batch: Batch) -> Batch:
-        """The batch with another `source` or `target`, drawn with torch's global generator."""
+        """The batch with another `source` or `target`, drawn with torch's global generator.
+
+        It has the same rows. Their lengths may change, but the loss is divided by the old ones.
+        """
         raise NotImplementedError
 
 
@@ -71,7 +74,7 @@ class AugmenterSettings:
 @dataclass(frozen=True)
 class Paraphrases:
     tokens: Tensor  # (batch, samples, time)
-    log_prob: Tensor  # (batch, samples), without a gradient
+    log_prob: Tensor  # (batch, samples), without a gradient; only reported unless it learns
     edits: Tensor  # (batch, samples), the tokens changed
 
 

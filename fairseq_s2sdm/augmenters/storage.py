@@ -60,7 +60,10 @@ def restore_augmenter(
     saved = criterion_state[side]
     settings = AugmenterSettings(**saved["settings"])
     if settings.kind not in AUGMENTERS:
-        raise UserError(f"the checkpoint's {side} augmenter, {settings.kind}, is not registered")
+        raise UserError(
+            f"the checkpoint's {side} augmenter, {settings.kind}, is not registered. In Python, "
+            "import the --user-dir that defines it, and then use Paraphraser."
+        )
     if saved["dictionary"] != dictionary_hash(dictionary):
         raise UserError(f"the checkpoint was trained with another {side} dictionary")
     augmenter = build_augmenter(dictionary, settings)

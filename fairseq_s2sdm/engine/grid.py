@@ -75,7 +75,8 @@ class Chunk:
         return self.logits.log_softmax(dim=-1, dtype=torch.float32)
 
     def read(self, whole: Tensor | None = None, *, compare: bool = False) -> Reading:
-        """`whole` is a mask of the positions at which every token's score is wanted."""
+        """Log-probabilities: the labels' `scores`, their `sums` over the vocabulary, and all of
+        them where the mask `whole` is set. `compare` adds the `divergence` between the views."""
         places = self.labels[:0] if whole is None else whole.nonzero().squeeze(1)
         return read_logits(self.logits, self.labels, places, compare=compare)
 
@@ -203,7 +204,7 @@ def score_chunks(grid: Grid, loss_of: Callable[[Chunk], Scored]) -> Scored:
         for name, figure in own_figures.items():
             figures[name].append(figure.detach())
 
-    if training:
+    if training:  # the caller's backward pass goes on from these gradients, into the model
         known = {features: feature_gradient, **gradients.sums}
         total = KnownGradients.apply(total, grid.loss_scale, list(known.values()), *known)
     return total, {name: joined(parts) for name, parts in figures.items()}

@@ -39,7 +39,7 @@ class Outcome:
     source: Draw
     target: Draw
     loss: Tensor  # the model's, summed over the batch
-    pair_scores: Tensor
+    pair_scores: Tensor  # without a gradient, as are the figures
     figures: dict[str, Tensor]  # the others that `score_pairs` gathers
 
 
@@ -61,10 +61,10 @@ def score_pairs(
             log_weights = prefix_log_weights(token_scores)[chunk.scored]
             kept, at_edits = mixed_predictions(labels, reading.scores, reading.whole, log_weights)
             nll = soft_cross_entropy(labels, kept, at_edits)
-            figures.update(kept=kept, at_edits=at_edits)
+            figures.update(kept=kept, at_edits=at_edits)  # the target augmenter learns from these
         else:
             nll = model_surrogate(scores.unsqueeze(1))
-        sums = chunk.by_sentence(reading.sums).sum(dim=1)
+        sums = chunk.by_sentence(reading.sums).sum(dim=1)  # over all tokens, for label smoothing
         summed_nll = -(importance_weights(scores) * sums).sum()
         loss = chunk.label_smoothed(nll, summed_nll, cfg.label_smoothing)
         if cfg.report_accuracy:
