@@ -92,6 +92,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
             for side in self.sides:
                 side.begin_matching()
         if self.stages.matching:
+            self.stages.cut_dropout(unwrapped(model))
             loss, sample_size, log = super().forward(model, sample)  # calls `training_loss`
         else:
             self.pretrain(Batch.from_sample(sample, self.task))

@@ -13,6 +13,7 @@ from omegaconf import II
 from fairseq_s2sdm.augmenters.base import Augmenter, FeatureAugmenter, PairAugmenter, names_of
 from fairseq_s2sdm.engine.flags import MOST_SAMPLES, TrainingCriterionConfig, flag, refuse
 from fairseq_s2sdm.matching.estimator import CREDITS
+from fairseq_s2sdm.matching.stages import LEAST_DROPOUT
 from fairseq_s2sdm.metrics.rewards import SIMILARITIES
 
 MOST_SYNONYMS, WIDEST_AUGMENTER = 64, 4096
@@ -41,11 +42,18 @@ DEFAULTS = {
     "dm_consensus": ByData(0.0, 6.0),
     "dm_agreement": 0.5,
     "dm_synonyms": ByData(6, 0),
+    "dm_dropout_cut": ByData(0.2, 0.0),
     "dm_schedule": "joint",
     "dm_source_regulariser": "prior",
     "dm_source_credit": "leave_one_out",
 }
-NO_ADDITIONS = {"dm_swap_rate": 0.0, "dm_consensus": 0.0, "dm_agreement": 0.0, "dm_synonyms": 0}
+NO_ADDITIONS = {
+    "dm_swap_rate": 0.0,
+    "dm_consensus": 0.0,
+    "dm_agreement": 0.0,
+    "dm_synonyms": 0,
+    "dm_dropout_cut": 0.0,
+}
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         **NO_ADDITIONS,
@@ -146,6 +154,13 @@ class DistributionMatchingConfig(TrainingCriterionConfig):
         "the most synonyms that a parallel augmenter keeps for a word; at 0 it writes any token",
         lowest=0,
         highest=MOST_SYNONYMS,
+    )
+    dm_dropout_cut: Optional[float] = preset_flag(
+        "dm_dropout_cut",
+        "how much of each dropout rate matching replaces by its own noise, down to no less than "
+        f"{LEAST_DROPOUT}; 0 leaves the model's dropout alone",
+        lowest=0,
+        highest=1,
     )
     dm_augmenter_warmup: Optional[int] = flag(
         None,

@@ -4,12 +4,16 @@ import logging
 import math
 from typing import Any
 
+from fairseq.modules import FairseqDropout
+from torch import nn
+
 from fairseq_s2sdm.engine.base import ramp
 from fairseq_s2sdm.engine.task_hooks import Progress
 
 logger = logging.getLogger(__name__)
 
 WARMUP_EPOCHS, SHORTEST_WARMUP, LONGEST_WARMUP = 5, 100, 4000
+LEAST_DROPOUT = 0.1  # agreement needs two passes that differ
 
 
 def default_warmup(updates_per_epoch: int) -> int:
@@ -23,6 +27,7 @@ class Stages:
         self.cfg, self.progress = cfg, progress
         self.updates, self.matching = 0, False  # these two are stored
         self.updates_per_epoch, self.fine_tuning, self.announced = 1, False, False
+        self.dropout_is_cut = False
 
     def plan(self, updates_per_epoch: int, *, learning: bool) -> None:
         self.updates_per_epoch = updates_per_epoch
@@ -39,6 +44,22 @@ class Stages:
         elif not self.announced:
             self.announce()
         return self.matching
+
+    def cut_dropout(self, model: nn.Module) -> None:
+        """Once, as matching begins or resumes. Dropout that suits MLE is too much beside it."""
+        if self.dropout_is_cut:
+            return
+        self.dropout_is_cut, changes = True, {}
+        for module in model.modules():
+            if isinstance(module, FairseqDropout | nn.Dropout):
+                lower = max(round(module.p - self.cfg.dm_dropout_cut, 6), LEAST_DROPOUT)
+                if self.cfg.dm_dropout_cut and lower < module.p:
+                    changes[module.p], module.p = lower, lower
+        for before, after in sorted(changes.items()):
+            logger.info(
+                f"matching lowers dropout from {before:g} to {after:g}, since it adds noise of its "
+                "own. --dm-dropout-cut 0 keeps it"
+            )
 
     @property
     def since_warmup(self) -> int:

@@ -33,7 +33,7 @@ def matching(source, target, flags="", *, samples=(2, 1), swaps=0, synonyms=0, a
         f"{toy.DM} --dm-augmenter-warmup 2 --dm-source-edit-rate 0.2 --dm-target-edit-rate 0.2 "
         f"--dm-source-augmenter {source} --dm-target-augmenter {target} --dm-consensus 0 "
         f"--dm-source-samples {samples[0]} --dm-target-samples {samples[1]} --dm-swap-rate {swaps} "
-        f"--dm-synonyms {synonyms} --dm-agreement {agreement} {flags}"
+        f"--dm-synonyms {synonyms} --dm-agreement {agreement} --dm-dropout-cut 0 {flags}"
     )
 
 
