@@ -18,6 +18,10 @@ from typing import NamedTuple
 
 from tabulate import tabulate
 
+from fairseq_s2sdm.files import file_lines
+from fairseq_s2sdm.metrics.translation import metrics_for
+from fairseq_s2sdm.text.folder import DataFolder
+
 S2SDM = Path(sys.executable).with_name("s2sdm")
 TABLE = re.compile(r"(?<=<!-- suite -->\n).*?(?=<!-- end of suite -->)", re.DOTALL)
 
@@ -97,20 +101,19 @@ def summary(values: list[float]) -> str:
     return f"{fmean(values):.2f}" + (f" ± {stdev(values):.2f}" if len(values) > 1 else "")
 
 
-def share_wrong(translations: Path, references: Path) -> float:
-    sides = (file.read_text("utf-8").removesuffix("\n") for file in (translations, references))
-    pairs = zip(*(text.split("\n") for text in sides), strict=True)
-    return 100 * fmean(found != wanted for found, wanted in pairs)
+def share_wrong(translations: Path, data: DataFolder) -> float:
+    lines, references = list(file_lines(translations)), data.all_references("test")
+    return 100 - metrics_for(data)["exact"].corpus_score(lines, references)
 
 
 def rows_of(corpus: Corpus, out: Path) -> list[dict[str, str]]:
     results = json.loads((out / "comparison/results.json").read_text("utf-8"))
-    references = out / f"data/raw/test.{results['data']['target_lang']}"
+    data = DataFolder.open(out / "data")
     rows = []
     for method in results["methods"]:
         runs = [run for run in results["runs"] if run["method"] == method["method"]]
         settings = " ".join(f"{flag} {value}" for flag, value in method["settings"].items())
-        wrong = [share_wrong(out / "comparison" / run["translations"], references) for run in runs]
+        wrong = [share_wrong(out / "comparison" / run["translations"], data) for run in runs]
         rows.append(
             {
                 "Corpus": "" if rows else corpus.title,
