@@ -1,5 +1,6 @@
 import copy
 import logging
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 from omegaconf import basecontainer
 
 torch.set_num_threads(1)  # as in the commands that the tests start, so that results agree exactly
+os.environ["OMP_NUM_THREADS"] = "1"  # or `train` takes every core, and fights the other workers
 
 
 def copy_without_parent(node):
