@@ -190,14 +190,17 @@ def regions_of(
 ) -> dict[Path, np.ndarray]:
     """Of each file that can be read. The log names the others."""
     if backbone is None:
-        return _readable(files, lambda file: read_regions(file, width))
+        # NumPy parses a header with `ast`, which is not safe across threads in Python 3.11.
+        return _readable(files, lambda file: read_regions(file, width), threads=1)
     pixels = _readable(files, lambda file: backbone.pixels(open_photo(file)))
     grids = backbone.regions(list(pixels.values())) if pixels else ()
     return {file: checked(grid, file) for file, grid in zip(pixels, grids, strict=True)}
 
 
-def _readable(files: Sequence[Path], read: Callable[[Path], np.ndarray]) -> dict[Path, np.ndarray]:
-    with ThreadPoolExecutor(READERS) as readers:
+def _readable(
+    files: Sequence[Path], read: Callable[[Path], np.ndarray], threads: int = READERS
+) -> dict[Path, np.ndarray]:
+    with ThreadPoolExecutor(threads) as readers:
         attempts = {file: readers.submit(read, file) for file in files}
     found = {}
     for file, attempt in attempts.items():
