@@ -153,28 +153,40 @@ def _defined_methods(content: Any) -> list[Method]:
 
 
 def _defined_method(name: str, entry: Any) -> Method:
+    """`entry` is one grid, or a list of grids whose points are pooled."""
     if not NAME.fullmatch(name):
         raise UserError(f"the name {name!r} must be up to 40 letters, digits and . + -")
-    if not isinstance(entry, dict):
+    entries = entry if isinstance(entry, list) else [entry]
+    if not all(isinstance(part, dict) for part in entries):
         raise UserError(f"{name} must hold lines of `flag: value`")
-    entry = dict(entry)  # a YAML alias shares one mapping between methods
-    base_name = entry.pop("base", name)
-    base = METHODS.get(base_name.lower()) if isinstance(base_name, str) else None
+    base = _base(name, entries)
+    grids = [
+        [_choices(name, flag, values) for flag, values in part.items() if flag != "base"]
+        for part in entries
+    ]
+    if sum(math.prod(map(len, axes)) for axes in grids) > MAX_GRID:
+        raise UserError(f"the grid of {name} has more than {MAX_GRID:,} settings")
+    points = (
+        {flag: value for choice in point for flag, value in choice.items()}
+        for axes in grids
+        for point in itertools.product(*axes)
+    )
+    distinct = {frozenset(point.items()): point for point in points}
+    description = base.description if name == base.name else f"A variant of {base.name}."
+    return Method(name, description, base.flags, list(distinct.values()))
+
+
+def _base(name: str, entries: list[dict[str, Any]]) -> Method:
+    named = [str(entry["base"]).lower() for entry in entries if "base" in entry] or [name]
+    if len(set(named)) > 1:
+        raise UserError(f"{name} has more than one `base:`")
+    base = METHODS.get(named[0])
     if base is None:
-        found = "" if base_name == name else f", not {base_name!r}"
+        found = "" if named[0] == name else f", not {named[0]!r}"
         raise UserError(f"{name} needs a `base:` that is one of {', '.join(METHODS)}{found}")
     if name in METHODS and base.name != name:
         raise UserError(f"{name} is a built-in method. Give this variant of {base.name} a new name")
-
-    axes = [_choices(name, flag, values) for flag, values in entry.items()]
-    if math.prod(map(len, axes)) > MAX_GRID:
-        raise UserError(f"the grid of {name} has more than {MAX_GRID:,} settings")
-    grid = [
-        {flag: value for choice in point for flag, value in choice.items()}
-        for point in itertools.product(*axes)
-    ]
-    description = base.description if name == base.name else f"A variant of {base.name}."
-    return Method(name, description, base.flags, grid)
+    return base
 
 
 def _choices(method: str, key: str, values: Any) -> list[Flags]:

@@ -39,6 +39,23 @@ def test_a_grid_is_every_combination_however_the_file_was_saved(tmp_path, text):
     ]
 
 
+POOLED = """\
+methods:
+  tuned:
+    - {base: rdrop, dropout: [0.1, 0.2], rdrop-alpha: 2}
+    - {rdrop-alpha: [2, 5], dropout: 0.1}
+"""
+
+
+def test_a_list_of_grids_has_each_of_their_points_once(tmp_path):
+    (method,) = read(tmp_path, POOLED.encode())
+    assert method.flags == {"--criterion": "rdrop"}
+    assert method.grid == [
+        {"--dropout": dropout, "--rdrop-alpha": alpha}
+        for dropout, alpha in (("0.1", "2"), ("0.2", "2"), ("0.1", "5"))
+    ]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -51,6 +68,8 @@ def test_a_grid_is_every_combination_however_the_file_was_saved(tmp_path, text):
         (CLEAN.replace("gentle", "mle").encode(), "built-in method"),
         (CLEAN.replace("0.10]", "0.10").encode(), "not valid YAML"),
         (CLEAN.replace("true", "").encode(), "must be a value"),
+        (POOLED.replace("{rdrop", "{base: dm, rdrop").encode(), "more than one `base:`"),
+        (POOLED.encode() + b"    - 0.3", "must hold lines"),
         (b"#" * 100_001, "the limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
