@@ -7,7 +7,6 @@ though, so the first candidate is greedy and the others come from its likeliest 
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -20,6 +19,7 @@ from fairseq_s2sdm.engine.back_translated import CANDIDATES
 from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.engine.sampling import draw_tokens, sample_targets
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
+from fairseq_s2sdm.text.binarized import lengths_of
 from fairseq_s2sdm.text.folder import MONOLINGUAL
 
 TOP_TOKENS, TEMPERATURE = 10, 0.7
@@ -30,11 +30,9 @@ MOST_LOGITS = 2**24  # at one step, which bounds the rows under a large vocabula
 def propose_sources(reverse: Checkpoint, device: torch.device) -> list[str]:
     """The lines that `SyntheticSources` reads, for the text in the model's input language."""
     data, model = reverse.data, reverse.model().to(device)
-    texts: Any = data.source_ids(MONOLINGUAL)
-    inputs: Any = data.source_ids("train")
-    outputs: Any = data.target_ids("train")
-    ratio = outputs.sizes.sum() / inputs.sizes.sum()
-    sizes, dictionary = np.array(texts.sizes, np.int64), data.target_dictionary
+    texts, dictionary = data.source_ids(MONOLINGUAL), data.target_dictionary
+    sizes = lengths_of(texts)
+    ratio = lengths_of(data.target_ids("train")).sum() / lengths_of(data.source_ids("train")).sum()
     lines, longest = [""] * len(sizes), data.target_pipeline.segmenter.longest
     torch.manual_seed(1)
     for rows in batch_by_size(

@@ -4,6 +4,7 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy
 import torch
@@ -72,6 +73,11 @@ def load_sentences(prefix: Path, dictionary: Dictionary) -> Sequence[Tensor]:
     if sentences is None:
         raise damaged
     return sentences
+
+
+def lengths_of(sentences: Any) -> numpy.ndarray:
+    """Of what `load_sentences` gave. A copy, since fairseq unmaps its own with the sentences."""
+    return numpy.array(sentences.sizes, numpy.int64)
 
 
 def _is_whole(index_file: Path, ids_file: Path) -> bool:

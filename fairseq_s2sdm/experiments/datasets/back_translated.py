@@ -1,11 +1,10 @@
 """Parallel text with further text in the target language, for which the recipe is sized too."""
 
-from typing import Any
-
 import numpy as np
 
 from fairseq_s2sdm.engine.back_translated import copies_of_real_pairs
 from fairseq_s2sdm.experiments.datasets.text import TextDataset
+from fairseq_s2sdm.text.binarized import lengths_of
 from fairseq_s2sdm.text.folder import MONOLINGUAL, DataFolder
 
 LONGEST_CANDIDATE = 1.1  # against a real source of the same target, with the tag
@@ -15,8 +14,7 @@ class BackTranslatedDataset(TextDataset):
     def __init__(self, folder: DataFolder, metric: str, *, is_reverse: bool = False) -> None:
         super().__init__(folder, metric)
         self._is_reverse = is_reverse
-        texts: Any = folder.target_ids(MONOLINGUAL)
-        self._lengths = np.array(texts.sizes, np.int64)
+        self._lengths = lengths_of(folder.target_ids(MONOLINGUAL))
 
     def reverse(self) -> TextDataset:
         """What the model that proposes the sources learns from.

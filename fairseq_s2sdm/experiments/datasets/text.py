@@ -19,7 +19,7 @@ from fairseq_s2sdm.experiments.flags import Flags, flags_in, without
 from fairseq_s2sdm.inference.checkpoints import Checkpoint, export_model, require_trained_on
 from fairseq_s2sdm.metrics.translation import References, metrics_for
 from fairseq_s2sdm.text import recipe
-from fairseq_s2sdm.text.binarized import binarize
+from fairseq_s2sdm.text.binarized import binarize, lengths_of
 from fairseq_s2sdm.text.folder import MONOLINGUAL, WORD_LIST, DataFolder, write_references
 from fairseq_s2sdm.text.settings import FolderSettings
 
@@ -103,9 +103,7 @@ class TextDataset(Dataset):
         return self.pair_lengths()
 
     def pair_lengths(self, split: str = "train") -> tuple[np.ndarray, np.ndarray]:
-        sides = self.folder.source_ids(split), self.folder.target_ids(split)
-        source, target = (np.asarray(side.sizes, np.int64) for side in sides)  # type: ignore[attr-defined]
-        return source, target
+        return lengths_of(self.folder.source_ids(split)), lengths_of(self.folder.target_ids(split))
 
     def default_updates(self, updates_per_epoch: int) -> int:
         return recipe.default_updates(updates_per_epoch)
