@@ -146,6 +146,9 @@ def main() -> None:
     parser.add_argument("root", type=Path, metavar="CORPORA")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--only", nargs="*", choices=CORPORA, default=list(CORPORA))
+    parser.add_argument(
+        "--configs", type=Path, help="a folder with each corpus's --config, as iwslt.yaml"
+    )
     parser.add_argument("--page", type=Path, help="the Markdown file whose table to replace")
     args, for_compare = parser.parse_known_args()
     for name in args.only:
@@ -154,6 +157,8 @@ def main() -> None:
         if not (out / "data").exists():
             prepare(CORPORA[name], args.root, out)
         command = [S2SDM, "compare", out / "data", "--out", out / "comparison", "--seeds", "1"]
+        if args.configs:
+            command += ["--config", args.configs / f"{name}.yaml"]
         subprocess.run([*command, *for_compare], check=True)
     print(text := table(args.out))
     if args.page:

@@ -63,8 +63,8 @@ def joining_flags(training_length: float, validation_length: float) -> str:
 
 
 def default_updates(updates_per_epoch: int) -> int:
-    """A small corpus needs many passes and a large one few: about 35 for 5,000 short pairs."""
-    return int(round(max(300 * math.sqrt(updates_per_epoch), 10 * updates_per_epoch), -2))
+    """A small corpus needs many passes and a large one few: from 35 for 5,000 pairs to 20."""
+    return int(round(max(300 * math.sqrt(updates_per_epoch), 20 * updates_per_epoch), -2))
 
 
 def warmup_updates(updates: int) -> int:

@@ -12,6 +12,7 @@ from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 from subword_nmt.apply_bpe import BPE
@@ -37,6 +38,9 @@ Symbols = tuple[str, str]
 MAX_BPE_WORDS = 200_000
 MAX_SENTENCEPIECE_CHARACTERS = 10_000_000
 FEWEST_SUBWORDS, MOST_SUBWORDS = 50, 32_000
+# Subwords for each unit of the root of the letters, at two sizes of corpus. With more text, a small
+# model runs short of room to spell words, and a row of the embeddings is its cheapest memory.
+LETTERS, SUBWORDS_PER_ROOT = (1_000_000, 3_000_000), (1.5, 3.5)
 LETTERS_OF_AN_ENTRY = 25  # on both sides together; short sentences have 35 or more
 MIN_FREQUENCY = 2
 INVERTED_BYTES = bytes(reversed(range(256)))
@@ -167,7 +171,9 @@ def default_subwords(pairs: Iterable[Pair]) -> int:
     letters = [len("".join("".join(pair).split())) for pair in pairs]
     if sum(letters) < LETTERS_OF_AN_ENTRY * len(letters):
         return FEWEST_SUBWORDS  # each new entry of a word list must be read letter by letter
-    return int(min(max(round(1.5 * math.sqrt(sum(letters)), -2), FEWEST_SUBWORDS), MOST_SUBWORDS))
+    factor = np.interp(math.log1p(sum(letters)), np.log(LETTERS), SUBWORDS_PER_ROOT)
+    size = round(float(factor) * math.sqrt(sum(letters)), -2)
+    return int(min(max(size, FEWEST_SUBWORDS), MOST_SUBWORDS))
 
 
 def learn_byte_pairs(pairs: Iterable[Pair], size: int | None, out: Path) -> None:

@@ -1,0 +1,23 @@
+"""The sizes that the recipe takes from a corpus, against the rules that the manual gives."""
+
+import pytest
+
+from fairseq_s2sdm.text.recipe import default_updates
+from fairseq_s2sdm.text.subwords import default_subwords
+
+
+@pytest.mark.parametrize(
+    ("letters", "subwords"),
+    [(0, 50), (40_000, 300), (1_000_000, 1500), (1_732_000, 3300), (4_000_000, 7000)],
+)
+def test_the_vocabulary_grows_with_the_text(letters, subwords):
+    assert default_subwords([("ab " * 250, "c" * 500)] * (letters // 1000)) == subwords
+
+
+def test_a_word_list_is_read_letter_by_letter():
+    assert default_subwords([("fiets", "f i t s")] * 10_000) == 50
+
+
+@pytest.mark.parametrize(("batches", "updates"), [(1, 300), (100, 3000), (225, 4500), (400, 8000)])
+def test_the_budget_is_at_least_twenty_epochs(batches, updates):
+    assert default_updates(batches) == updates
