@@ -1,0 +1,6 @@
+# The search, one axis at a time. The other corpora take their settings from it.
+version: 1
+methods:
+  rdrop:
+    - {dropout: [0.2, 0.1], rdrop-alpha: 2, rdrop-ramp-updates: 30%}
+    - {dropout: 0.1, rdrop-alpha: 5, rdrop-ramp-updates: [30%, 0]}
