@@ -26,7 +26,7 @@ from fairseq_s2sdm.models.sutskever_lstm import StateDecoder
 from fairseq_s2sdm.padding import padded_regions, padding_order, reorder_time, repad
 
 # On a CPU a chunk should stay in the cache; a GPU wants few, large kernels.
-CHUNK_LOGITS = {"cpu": 2**21, "cuda": 2**26}
+CHUNK_LOGITS = {"cpu": 2**22, "cuda": 2**26}
 # Each of these is `extract_features` and then `output_layer`, and nothing else.
 SEPARABLE_FORWARDS = [
     decoder.forward
