@@ -3,7 +3,7 @@
     python benchmarks/suite.py CORPORA --out suite --page docs/results.md
 
 docs/results.md says what the folder CORPORA must hold. Run the same command again to resume.
-Flags that this script does not know, such as --methods and --config, go to `s2sdm compare`.
+Flags that this script does not know, such as --methods, go to `s2sdm compare`.
 """
 
 import argparse
@@ -151,6 +151,8 @@ def main() -> None:
     )
     parser.add_argument("--page", type=Path, help="the Markdown file whose table to replace")
     args, for_compare = parser.parse_known_args()
+    if args.configs and any(flag.split("=")[0] == "--config" for flag in for_compare):
+        parser.error("give --config or --configs, not both")
     for name in args.only:
         out = args.out / name
         out.mkdir(parents=True, exist_ok=True)

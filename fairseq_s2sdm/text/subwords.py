@@ -38,8 +38,8 @@ Symbols = tuple[str, str]
 MAX_BPE_WORDS = 200_000
 MAX_SENTENCEPIECE_CHARACTERS = 10_000_000
 FEWEST_SUBWORDS, MOST_SUBWORDS = 50, 32_000
-# Subwords for each unit of the root of the letters, at two sizes of corpus. With more text, a small
-# model runs short of room to spell words, and a row of the embeddings is its cheapest memory.
+# Subwords for each unit of the root of the letters, at two sizes of corpus. With more text a small
+# model underfits, and more subwords bought more for their time than more layers did.
 LETTERS, SUBWORDS_PER_ROOT = (1_000_000, 3_000_000), (1.5, 3.5)
 LETTERS_OF_AN_ENTRY = 25  # on both sides together; short sentences have 35 or more
 MIN_FREQUENCY = 2

@@ -18,6 +18,8 @@ def test_a_word_list_is_read_letter_by_letter():
     assert default_subwords([("fiets", "f i t s")] * 10_000) == 50
 
 
-@pytest.mark.parametrize(("batches", "updates"), [(1, 300), (100, 3000), (225, 4500), (400, 8000)])
-def test_the_budget_is_at_least_twenty_epochs(batches, updates):
+@pytest.mark.parametrize(
+    ("batches", "updates"), [(1, 300), (100, 3000), (400, 8000), (1500, 20_000), (5000, 50_000)]
+)
+def test_a_larger_corpus_gets_more_updates_and_fewer_epochs(batches, updates):
     assert default_updates(batches) == updates
