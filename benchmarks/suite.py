@@ -104,6 +104,12 @@ def summary(values: list[float]) -> str:
     return f"{fmean(values):.2f}" + (f" ± {stdev(values):.2f}" if len(values) > 1 else "")
 
 
+def gap(against_mle: dict | None) -> str:
+    if not against_mle or "chrf++" not in against_mle:
+        return ""
+    return "{:+.2f} [{:+.2f}, {:+.2f}]".format(against_mle["chrf++"], *against_mle["interval"])
+
+
 def share_wrong(translations: Path, data: DataFolder) -> float:
     lines, references = list(file_lines(translations)), data.all_references("test")
     return 100 - metrics_for(data)["exact"].corpus_score(lines, references)
@@ -127,6 +133,7 @@ def rows_of(corpus: Corpus, out: Path, comparison: str = "comparison") -> list[d
                 "Valid chrF++": summary([run["valid"]["chrf++"] for run in runs]),
                 "Valid chrF": summary([run["valid"]["chrf"] for run in runs]),
                 "Test chrF++": summary([run["test"]["chrf++"] for run in runs]),
+                "Gap to MLE [95%]": gap(method["against_mle"]),
                 "Test chrF": summary([run["test"]["chrf"] for run in runs]),
                 "Test BLEU": summary([run["test"]["bleu"] for run in runs]),
                 "Lines wrong, %": summary(wrong),
