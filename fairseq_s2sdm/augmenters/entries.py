@@ -121,7 +121,8 @@ class Entries:
         """The batch with an entry in each span, and the count of target tokens put in.
 
         sides: (batch, time) each. rows: (spans,). starts, lengths: (spans, 2). So many of the
-        entries are `names`. A row takes none if they would make it too long.
+        entries are `names`. A row that would grow too long goes without its names, and if it
+        still would, without any entry.
         """
         drawn = self._draw(len(rows), names, generator)
         # Long entries go to long words, so that the batch stays nearly as narrow as it was.
@@ -129,16 +130,22 @@ class Entries:
         ranks = (lengths.sum(axis=1) + generator.random(len(rows))).argsort().argsort()
         entries = drawn[self.lengths[drawn].sum(axis=1).argsort(kind="stable")][ranks]
 
-        totals = np.stack([(side != self.pad).sum(axis=1) for side in sides], axis=1)
-        np.add.at(totals, rows, self.lengths[entries] - lengths)
-        room = np.minimum([math.ceil(GROWTH * side.shape[1]) for side in sides], self.max_lengths)
-        fit = (totals - room).max(axis=1)[rows] <= 0
+        fit = self._fit(sides, rows, self.lengths[entries] - lengths)
+        listed = ~fit & (entries < len(self.new))
+        fit[listed] = self._fit(sides, rows[listed], (self.lengths[entries] - lengths)[listed])
         rows, starts, lengths, entries = rows[fit], starts[fit], lengths[fit], entries[fit]
         spliced = [
             self._splice(tokens, side, rows, starts[:, side], lengths[:, side], entries)
             for side, tokens in enumerate(sides)
         ]
         return spliced, int(self.lengths[entries, 1].sum())
+
+    def _fit(self, sides: list[np.ndarray], rows: np.ndarray, growth: np.ndarray) -> np.ndarray:
+        """For each span, whether its row has room for the `growth`, (spans, 2), of them all."""
+        totals = np.stack([(side != self.pad).sum(axis=1) for side in sides], axis=1)
+        np.add.at(totals, rows, growth)
+        room = np.minimum([math.ceil(GROWTH * side.shape[1]) for side in sides], self.max_lengths)
+        return (totals - room).max(axis=1)[rows] <= 0
 
     def _draw(self, count: int, names: int, generator: np.random.Generator) -> np.ndarray:
         uniform = generator.uniform(0, self.weights_so_far.max(initial=0), count - names)

@@ -9,6 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import regex
 from fairseq.data import Dictionary
 from torch import Tensor
 
@@ -20,6 +21,9 @@ INVENTED = 40_000
 FEWEST_CARRIED = 20  # distinct words. With fewer, the corpus has not shown that it copies any
 SHORTEST_NAME = 3  # letters, since shorter words of two languages are often alike by chance
 NUMBER_SHARE, MOST_DIGITS = 0.15, 4
+CAPITALISED_SHARE = 0.01  # of the running words. With fewer, a side's capitals are strays
+LETTERS = regex.compile(r"\p{L}[\p{L}\p{M}]*")  # str.isalpha refuses the vowel signs of India
+BYTE_RUN = regex.compile(r"(?:0x[89A-F][0-9A-F])+")  # how ByT5's symbols hold all but ASCII
 Entry = tuple[list[int], list[int]]  # the tokens of a source, and of its target
 
 
@@ -39,10 +43,7 @@ def invent_names(alignment: Alignment, dictionaries: Sequence[Dictionary]) -> li
     material = sorted(word for word in real if _could_be_name(word, script))
     numbers = NUMBER_SHARE * any(word.isascii() and word.isdigit() for word in carried)
     # Where capitals mark names they must be the cue, or the model copies every word that is new.
-    forms = [
-        str.capitalize if any(word.istitle() for word in side) else str.lower
-        for side in (sources, targets)
-    ]
+    forms = [str.capitalize if _has_capitals(side) else str.lower for side in (sources, targets)]
     chance, entries = random.Random(1), []
     for _ in range(INVENTED):
         word = _number(chance) if chance.random() < numbers else _name(material, chance)
@@ -69,20 +70,25 @@ def _survey(
     return sources, targets, [word for word, count in copied.items() if 2 * count >= sources[word]]
 
 
+def _has_capitals(words: Counter[str]) -> bool:
+    capitalised = sum(count for word, count in words.items() if word.istitle())
+    return capitalised >= CAPITALISED_SHARE * words.total()
+
+
 def _script(word: str) -> str:
     return unicodedata.name(word[0], "").partition(" ")[0]
 
 
 def _commonest_script(words: Counter[str]) -> str:
     scripts = Counter[str]()
-    for word in filter(str.isalpha, words):
+    for word in filter(LETTERS.fullmatch, words):
         scripts[_script(word)] += words[word]
     return max(scripts, key=scripts.__getitem__, default="")
 
 
 def _could_be_name(word: str, script: str) -> bool:
     """One in another script than the target's would be transliterated."""
-    return len(word) >= SHORTEST_NAME and word.isalpha() and _script(word) == script
+    return len(word) >= SHORTEST_NAME and bool(LETTERS.fullmatch(word)) and _script(word) == script
 
 
 def _number(chance: random.Random) -> str:
@@ -93,6 +99,10 @@ def _name(material: Sequence[str], chance: random.Random) -> str:
     """The start of one word and the end of another."""
     head, tail = chance.choices(material, k=2)
     return head[: chance.randrange(1, len(head))] + tail[chance.randrange(1, len(tail) - 1) :]
+
+
+def _decoded(run: regex.Match[str]) -> str:
+    return bytes.fromhex(run[0].replace("0x", "")).decode(errors="replace")
 
 
 class Speller:
@@ -111,7 +121,8 @@ class Speller:
         for row, starts, ends in rows:
             pieces = [self.symbols[token].removesuffix(self.mark) for token in row]
             spans = zip(starts, ends, strict=True)
-            yield ["".join(pieces[a:b]).removeprefix(self.start) for a, b in spans if a < b]
+            texts = ("".join(pieces[a:b]).removeprefix(self.start) for a, b in spans if a < b)
+            yield [BYTE_RUN.sub(_decoded, text) for text in texts]
 
     def spell(self, word: str) -> list[int]:
         """By the longest piece first. It is empty if the dictionary lacks a piece."""

@@ -8,10 +8,12 @@ from fairseq.data.data_utils import post_process
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_s2sdm.augmenters import alignment, entries, names, phrases, swaps
+from fairseq_s2sdm.text.parents import BYTE_SYMBOLS
 from tests import toy
 
 NOUNS = {f"de{letter}": f"en{letter}" for letter in "abcdefghijkl"}
 CYRILLIC = str.maketrans(string.ascii_lowercase, "абцдефгхийклмнопярстувшжыз")
+TAMIL = dict.fromkeys(map(ord, string.ascii_lowercase), "கா")  # a consonant and a vowel sign
 SCHEMES = ["sentencepiece", "subword_nmt"]
 
 
@@ -36,6 +38,8 @@ def translated(source):
 
 def pieces(text, scheme):
     """Nouns are whole, and all other words are cut into letters."""
+    if scheme == "bytes":
+        return " ".join(BYTE_SYMBOLS[byte] for byte in f" {text}".encode())
     whole = {*NOUNS, *NOUNS.values(), "der", "the"}
     cut = [[word] if word in whole or scheme == "words" else list(word) for word in text.split()]
     if scheme == "sentencepiece":
@@ -93,6 +97,13 @@ def test_a_side_with_no_capitals_gets_none():
     assert sum(source.istitle() for source, _ in found) > 400
 
 
+def test_a_stray_capital_does_not_make_a_side_one_with_capitals():
+    pairs = [(source.lower(), target.lower()) for source, target in sentences()]
+    found = invented([*pairs, ("dea Paris", "ena Paris")])
+    assert len(found) > 400
+    assert all(text == text.lower() for pair in found for text in pair)
+
+
 def test_no_number_is_invented_for_a_corpus_that_spells_them_out():
     found = invented([(source, target.replace("7", "seven")) for source, target in sentences()])
     assert len(found) > 400
@@ -104,10 +115,16 @@ def test_none_unless_the_corpus_shows_that_it_copies():
     assert invented(sentences(carried=names.FEWEST_CARRIED))
 
 
-def test_none_for_a_target_in_another_script_even_if_it_quotes_some_names():
-    assert not invented(
-        [(s, t.translate(CYRILLIC) * 2 + f" {s.split()[-2]}") for s, t in sentences()]
-    )
+@pytest.mark.parametrize("scheme", ["sentencepiece", "bytes"])
+@pytest.mark.parametrize("script", [CYRILLIC, TAMIL], ids=["cyrillic", "tamil"])
+def test_none_for_a_target_in_another_script_even_if_it_quotes_some_names(script, scheme):
+    pairs = [(s, t.translate(script) * 2 + f" {s.split()[-2]}") for s, t in sentences()]
+    assert not invented(pairs, scheme)
+
+
+def test_bytes_can_spell_names():
+    learnt, dictionaries, _ = learn(sentences(), "bytes")
+    assert len(names.invent_names(learnt, dictionaries)) > 400
 
 
 def test_none_for_a_dictionary_of_whole_words():
