@@ -9,12 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 from fairseq.data import data_utils
 
+from fairseq_s2sdm.engine.dictionaries import SIDES
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.datasets.base import HEADINGS, Dataset
 from fairseq_s2sdm.experiments.fine_tuning import Start
 from fairseq_s2sdm.experiments.flags import OFF, Flags, flags_in, refuse, whole_number, without
 from fairseq_s2sdm.experiments.methods import Method
 from fairseq_s2sdm.matching.flags import settings_in_force
+from fairseq_s2sdm.matching.sides import pretrains
 from fairseq_s2sdm.matching.stages import default_warmup
 from fairseq_s2sdm.speed.updates import tight_order
 
@@ -54,7 +56,6 @@ CRITERION_OF_PREFIX = {
     **{name.replace("_", "-"): name for name in ("self_critical", "softmax_q", "actor_critic")},
     **{name: name for name in ("raml", "reinforce", "rdrop", "simcut")},
 }
-READY_AUGMENTERS = {"lexical", "gaussian", "uniform", "none"}  # these need no pre-training
 LONGEST_WARMUP_SHARE = 0.25
 
 
@@ -87,8 +88,9 @@ class Recipe:
         """Shortens the augmenters' default warm-up where it would leave little for matching."""
         given = Namespace(**{flag[2:].replace("-", "_"): value for flag, value in flags.items()})
         settings = settings_in_force(given, images=self.dataset.images)
-        kinds = {settings["dm_source_augmenter"], settings["dm_target_augmenter"]}
-        warms_up = flags["--criterion"] == "distribution_matching" and not kinds <= READY_AUGMENTERS
+        warms_up = flags["--criterion"] == "distribution_matching" and any(
+            pretrains(side, settings[f"dm_{side}_augmenter"]) for side in SIDES
+        )
         longest = int(self.updates * LONGEST_WARMUP_SHARE)
         if warms_up and default_warmup(self.updates_per_epoch) > longest:
             return {"--dm-augmenter-warmup": str(longest)}

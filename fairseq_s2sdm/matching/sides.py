@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from fairseq_s2sdm.augmenters.base import (
+    AUGMENTERS,
     AugmenterSettings,
     Paraphrases,
     build_augmenter,
@@ -311,6 +312,12 @@ SIDE_CLASSES: dict[str, dict[str, type[Side]]] = {
     "score_function": {"source": ScoreFunctionSource, "target": ScoreFunctionTarget},
     "soft_labels": {"source": ScoreFunctionSource, "target": SoftLabelTarget},
 }
+
+
+def pretrains(name: str, kind: str) -> bool:
+    """Whether that side's augmenter would. An unknown kind is for the criterion to refuse."""
+    gradient = getattr(AUGMENTERS.get(kind), "gradient", "none")
+    return SIDE_CLASSES[gradient].get(name, Side).pretrains
 
 
 def build_side(name: str, cfg: Any, task: Any) -> Side:

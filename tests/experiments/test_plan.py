@@ -6,6 +6,7 @@ import joblib
 import pytest
 import torch
 
+from fairseq_s2sdm.augmenters.base import AUGMENTERS, Augmenter
 from fairseq_s2sdm.cli.main import main
 from fairseq_s2sdm.experiments.datasets import open_dataset
 from fairseq_s2sdm.experiments.flags import flags_in
@@ -40,6 +41,14 @@ def test_fairseq_accepts_every_method_and_all_get_one_budget(prepared, tmp_path)
 def test_a_stage_of_mixer_is_a_tenth_of_the_run_unless_given(prepared, given, stage):
     recipe = make_recipe(open_dataset(prepared), flags_in(f"--max-update 200 {given}"))
     assert recipe.for_method(METHODS["mixer"].flags)["--reinforce-mixer-updates"] == stage
+
+
+@pytest.mark.parametrize(("kind", "warm_up"), [("own", None), ("uniform", None), ("rnn", "50")])
+def test_only_an_augmenter_that_pretrains_gets_a_warm_up(prepared, monkeypatch, kind, warm_up):
+    monkeypatch.setitem(AUGMENTERS, "own", Augmenter)
+    given = flags_in(f"--max-update 200 --dm-source-augmenter {kind}")
+    flags = make_recipe(open_dataset(prepared), given).for_method(METHODS["dm"].flags)
+    assert flags.get("--dm-augmenter-warmup") == warm_up
 
 
 def test_a_run_is_reused_only_with_the_same_data_and_settings(prepared, tmp_path):
