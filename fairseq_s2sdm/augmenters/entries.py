@@ -1,8 +1,7 @@
-"""Entries, put into sentences in place of a content word and its translation.
+"""A word list's entries, put into sentences in place of a content word and its translation.
 
-An entry is from a word list, or is an invented name. So a model meets words that the corpus never
-had, and meets them in sentences. An entry has a length of its own, so unlike a donor it changes
-that of its sentence.
+So a model meets words that the corpus never had, and meets them in sentences. An entry has a length
+of its own, so unlike a donor it changes that of its sentence.
 """
 
 import math
@@ -15,7 +14,6 @@ from fairseq.data import Dictionary
 from torch import Tensor
 
 from fairseq_s2sdm.augmenters.alignment import AlignedBatch, Alignment, Words
-from fairseq_s2sdm.augmenters.names import Entry
 from fairseq_s2sdm.augmenters.phrases import Phrases, tokens_of
 from fairseq_s2sdm.augmenters.vocabulary import as_within_a_sentence, lettered_tokens
 
@@ -64,39 +62,26 @@ class ContentWords:
 
 
 class Entries:
-    """The word list's come first, and then the names."""
-
     tokens: np.ndarray  # (tokens,), both sides of every entry end to end
     starts: np.ndarray  # (entries, 2), in `tokens`
     lengths: np.ndarray  # (entries, 2)
-    new: np.ndarray  # (the word list's entries,), whether the corpus lacks one of its words
+    new: np.ndarray  # (entries,), whether the corpus lacks one of its words
 
     def __init__(
-        self,
-        alignment: Alignment,
-        dictionaries: Sequence[Dictionary],
-        max_lengths: Sequence[int],
-        names: Sequence[Entry] = (),
+        self, alignment: Alignment, dictionaries: Sequence[Dictionary], max_lengths: Sequence[int]
     ) -> None:
         self.content_words = ContentWords(alignment, dictionaries)
         self.pad, self.max_lengths = alignment.aligner.pad, max_lengths
-        listed = [
-            entry
-            for sources, targets in alignment.entries
-            for entry in zip(sources.tolist(), targets.tolist(), strict=True)
-        ]
         spelt = [
             as_within_a_sentence([token for token in side if token != self.pad], dictionary)
-            for entry in (*listed, *names)
+            for sources, targets in alignment.entries
+            for entry in zip(sources.tolist(), targets.tolist(), strict=True)
             for side, dictionary in zip(entry, dictionaries, strict=True)
         ]
         lengths = np.array(list(map(len, spelt)))
         self.tokens, self.lengths = np.concatenate(spelt), lengths.reshape(-1, 2)
         self.starts = (lengths.cumsum() - lengths).reshape(-1, 2)
-        new = [
-            each for own in alignment.entries for each in self._are_new(alignment, *own).tolist()
-        ]
-        self.new, self.names = np.array(new, dtype=bool), len(names)
+        self.new = np.concatenate([self._are_new(alignment, *own) for own in alignment.entries])
         self.weights_so_far = np.where(self.new, NEW_WORD_WEIGHT, 1).cumsum()
 
     def _are_new(self, alignment: Alignment, source: Tensor, target: Tensor) -> Tensor:
@@ -106,7 +91,7 @@ class Entries:
         return sum(known) < torch.cat([source, target], dim=1).ne(self.pad).sum(dim=1)
 
     def chance(self, rate: float, content_words: int) -> float:
-        """That a content word takes a listed entry, in a corpus that has so many of them."""
+        """That a content word takes an entry, in a corpus that has so many of them."""
         return rate * min(MOST_USES * len(self.new) / max(content_words, 1), MOST_PER_WORD)
 
     def put_into(
@@ -115,42 +100,30 @@ class Entries:
         rows: np.ndarray,
         starts: np.ndarray,
         lengths: np.ndarray,
-        names: int,
         generator: np.random.Generator,
     ) -> tuple[list[np.ndarray], int]:
         """The batch with an entry in each span, and the count of target tokens put in.
 
-        sides: (batch, time) each. rows: (spans,). starts, lengths: (spans, 2). So many of the
-        entries are `names`. A row that would grow too long goes without its names, and if it
-        still would, without any entry.
+        sides: (batch, time) each. rows: (spans,). starts, lengths: (spans, 2). A row takes no
+        entries if they would make it too long.
         """
-        drawn = self._draw(len(rows), names, generator)
+        uniform = generator.uniform(0, self.weights_so_far[-1], len(rows))
+        drawn = self.weights_so_far.searchsorted(uniform)
         # Long entries go to long words, so that the batch stays nearly as narrow as it was.
         # Ties are broken by chance, or the last rows would get all the long ones.
         ranks = (lengths.sum(axis=1) + generator.random(len(rows))).argsort().argsort()
         entries = drawn[self.lengths[drawn].sum(axis=1).argsort(kind="stable")][ranks]
 
-        fit = self._fit(sides, rows, self.lengths[entries] - lengths)
-        listed = ~fit & (entries < len(self.new))
-        fit[listed] = self._fit(sides, rows[listed], (self.lengths[entries] - lengths)[listed])
+        totals = np.stack([(side != self.pad).sum(axis=1) for side in sides], axis=1)
+        np.add.at(totals, rows, self.lengths[entries] - lengths)
+        room = np.minimum([math.ceil(GROWTH * side.shape[1]) for side in sides], self.max_lengths)
+        fit = (totals - room).max(axis=1)[rows] <= 0
         rows, starts, lengths, entries = rows[fit], starts[fit], lengths[fit], entries[fit]
         spliced = [
             self._splice(tokens, side, rows, starts[:, side], lengths[:, side], entries)
             for side, tokens in enumerate(sides)
         ]
         return spliced, int(self.lengths[entries, 1].sum())
-
-    def _fit(self, sides: list[np.ndarray], rows: np.ndarray, growth: np.ndarray) -> np.ndarray:
-        """For each span, whether its row has room for the `growth`, (spans, 2), of them all."""
-        totals = np.stack([(side != self.pad).sum(axis=1) for side in sides], axis=1)
-        np.add.at(totals, rows, growth)
-        room = np.minimum([math.ceil(GROWTH * side.shape[1]) for side in sides], self.max_lengths)
-        return (totals - room).max(axis=1)[rows] <= 0
-
-    def _draw(self, count: int, names: int, generator: np.random.Generator) -> np.ndarray:
-        uniform = generator.uniform(0, self.weights_so_far.max(initial=0), count - names)
-        invented = len(self.new) + generator.integers(self.names, size=names)
-        return np.concatenate([self.weights_so_far.searchsorted(uniform), invented])
 
     def _splice(
         self,

@@ -20,7 +20,6 @@ from fairseq_s2sdm.augmenters.alignment import (
 )
 from fairseq_s2sdm.augmenters.base import PairAugmenter, register_augmenter
 from fairseq_s2sdm.augmenters.entries import Entries
-from fairseq_s2sdm.augmenters.names import invent_names
 from fairseq_s2sdm.augmenters.phrases import Donors, Phrases, find_phrases, tokens_of
 from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.engine.corpus import Corpus
@@ -35,7 +34,7 @@ HASH_FACTORS = np.random.default_rng(1).integers(2**63, size=(2, LONGEST_SENTENC
 # A place is a phrase that can be swapped. These are the columns of a table of places.
 STARTS, LENGTHS = slice(0, 2), slice(2, 4)  # in tokens of the source and of the target
 DONORS, WORDS = slice(4, 6), 6  # the range of its donors, and the words in its pair's target
-CONTENT = 7  # 1 if an entry can take its place
+CONTENT = 7  # 1 if an entry of the word list can take its place
 
 
 @register_augmenter("swaps")
@@ -52,23 +51,15 @@ class Swaps(PairAugmenter):
             return
         dictionaries = [corpus.dictionaries[side] for side in SIDES]
         max_lengths = [corpus.max_lengths[side] for side in SIDES]
-        names = invent_names(alignment, dictionaries) if self.cfg.dm_name_rate else []
-        has_entries = alignment.entries or names
-        entries = Entries(alignment, dictionaries, max_lengths, names) if has_entries else None
-        self.swapper = PhraseSwapper(alignment, entries, self.cfg.dm_name_rate if names else 0)
+        entries = Entries(alignment, dictionaries, max_lengths) if alignment.entries else None
+        self.swapper = PhraseSwapper(alignment, entries)
         logger.info(f"found {len(self.swapper.donors.slots):,} phrases to swap")
-        if names and self.swapper.content_count:
-            logger.info(
-                f"swaps also put in {len(names):,} invented names and numbers, to be copied"
-            )
-        if not (entries and alignment.entries):
-            return
-        if self.swapper.content_count:
+        if entries and self.swapper.content_count:
             logger.info(
                 f"swaps also put in the word list's {len(entries.new):,} entries, of which "
                 f"{entries.new.sum():,} have a word that the pairs lack"
             )
-        else:
+        elif entries:
             logger.warning(
                 "the pairs have no content word that the word list's entries can replace"
             )
@@ -85,10 +76,8 @@ class Swaps(PairAugmenter):
 class PhraseSwapper:
     """The lexicon is fixed, so a pair's places are found once, while there is room to keep them."""
 
-    def __init__(
-        self, alignment: Alignment, entries: Entries | None = None, name_rate: float = 0
-    ) -> None:
-        self.aligner, self.entries, self.name_rate = alignment.aligner, entries, name_rate
+    def __init__(self, alignment: Alignment, entries: Entries | None = None) -> None:
+        self.aligner, self.entries = alignment.aligner, entries
         phrases = list(map(_phrases_in, alignment.batches))
         self.donors = Donors(alignment.batches, phrases)
         self.remembered: dict[int, np.ndarray] = {}
@@ -118,12 +107,12 @@ class PhraseSwapper:
         tables = self._places([side[edited, :LONGEST_SENTENCE] for side in sides])
         rows, places = edited.repeat(list(map(len, tables))), np.concatenate(tables)
 
-        for_donors, for_entries, names = self._choose(rows, places, rate, target.shape, generator)
+        for_donors, for_entries = self._choose(rows, places, rate, target.shape, generator)
         self._put_donors(sides, rows[for_donors], places[for_donors], generator)
         changed = int((sides[1] != target.numpy()).sum())
         if self.entries:
             spans = rows[for_entries], places[for_entries, STARTS], places[for_entries, LENGTHS]
-            sides, added = self.entries.put_into(sides, *spans, names, generator)
+            sides, added = self.entries.put_into(sides, *spans, generator)
             changed += added
         return (torch.from_numpy(sides[0]), torch.from_numpy(sides[1])), changed
 
@@ -134,20 +123,17 @@ class PhraseSwapper:
         rate: float,
         shape: tuple[int, ...],
         generator: np.random.Generator,
-    ) -> tuple[np.ndarray, np.ndarray, int]:
-        """The places that take a donor, those that take an entry, and how many of the entries are
-        to be names. No two places overlap."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The places that take a donor, and those that take an entry. No two of them overlap."""
         able = np.flatnonzero(_has_donors(places))
         chances = rate * places[able, WORDS] / np.bincount(rows[able])[rows[able]]
         drawn = generator.permutation(able[generator.random(len(able)) < chances])
-        words, names = np.flatnonzero(places[:, CONTENT]), 0
+        words = np.flatnonzero(places[:, CONTENT])
         if self.entries:
             chance = self.entries.chance(rate, self.content_count)
-            uniform = generator.random(len(words))
-            named = 1 - uniform <= self.name_rate
-            words, names = words[(uniform < chance) | named], int(named.sum())
+            words = words[generator.random(len(words)) < chance]
         both = np.concatenate([drawn, words])
-        return drawn[_uncovered(rows[both], places[both], shape)[: len(drawn)]], words, names
+        return drawn[_uncovered(rows[both], places[both], shape)[: len(drawn)]], words
 
     def _put_donors(
         self,

@@ -28,7 +28,7 @@ def translated(source):
     return " ".join({**NOUNS, "der": "the"}.get(word, word) for word in source.split())
 
 
-def learn(pairs, word_list, max_length=100, names=()):
+def learn(pairs, word_list, max_length=100):
     words = toy.dictionary_of(" ".join(map(" ".join, [*pairs, *word_list.items()])).split())
 
     def encoded(rows, eos):
@@ -40,9 +40,9 @@ def learn(pairs, word_list, max_length=100, names=()):
     learnt = alignment.learn_alignment(
         rows.__getitem__, len(rows), [words] * 2, counts, 0, encoded(word_list.items(), False)
     )
-    own = entries.Entries(learnt, [words] * 2, [max_length] * 2, names) if word_list else None
+    own = entries.Entries(learnt, [words] * 2, [max_length] * 2) if word_list else None
     torch.manual_seed(1)
-    return swaps.PhraseSwapper(learnt, own, name_rate=0.4 * bool(names)), sides, words
+    return swaps.PhraseSwapper(learnt, own), sides, words
 
 
 def texts(sides, words):
@@ -62,17 +62,6 @@ def undone(source, target):
         assert source.count(entry) == target.count(meaning)
         source, target = source.replace(entry, "X"), target.replace(meaning, "X")
     return source, target
-
-
-def test_names_that_do_not_fit_keep_no_listed_entry_out(no_donors, monkeypatch):
-    monkeypatch.setattr(entries, "MOST_USES", 1000)
-    counts = []
-    for names in ([], [(40 * [4], 40 * [4])]):
-        swapper, sides, words = learn(sentences(), {"neu": "new"}, names=names)
-        swapped = swapper.swap(*sides, 0.25)
-        assert swapped[0].size(1) == sides[0].size(1)
-        counts.append(int(swapped[1].eq(words.index("new")).sum()))
-    assert counts[0] == counts[1] > 100
 
 
 def test_with_entries_and_donors_the_sides_still_translate_each_other(monkeypatch):

@@ -10,9 +10,7 @@ from tests import toy
 
 pytestmark = pytest.mark.slow
 
-ADDITIONS_OFF = (
-    "--dm-swap-rate 0.0 --dm-name-rate 0.0 --dm-agreement 0.0 --dm-synonyms 0 --dm-dropout-cut 0.0"
-)
+ADDITIONS_OFF = "--dm-swap-rate 0.0 --dm-agreement 0.0 --dm-synonyms 0 --dm-dropout-cut 0.0"
 ADDITIONS_OFF += " --dm-tempering 0.0"
 PRESETS = {
     "paper": "--dm-source-augmenter rnn --dm-target-augmenter rnn --dm-target-samples 2 "
