@@ -7,16 +7,15 @@ Flags that this script does not know, such as --methods, go to `s2sdm compare`.
 """
 
 import argparse
-import subprocess
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+import record
 import regex
-from suite import CORPORA, S2SDM, Corpus, cut, prepare, rows_of, splits
-from tabulate import tabulate
+from suite import CORPORA, Corpus, compare, cut, prepare, split_flags, splits
 
 from fairseq_s2sdm.files import file_lines, read_json
 from fairseq_s2sdm.text.folder import DataFolder
@@ -64,11 +63,6 @@ def prepare_setting(setting: Setting, root: Path, out: Path) -> None:
         pairs = [folder / setting.corpus.files["train"]] if flag == "--train" else []
         more += [flag, *pairs, folder / "dictionary.tsv"]
     prepare(setting.corpus, root, out, *more)
-
-
-def compare(out: Path, name: str, flags: Sequence[str], for_training: Sequence[str]) -> None:
-    command = [S2SDM, "compare", out / "data", "--out", out / name, "--seeds", "1", *flags]
-    subprocess.run([*command, "--", *for_training], check=True)
 
 
 def compare_at_equal_cost(out: Path, for_training: Sequence[str]) -> None:
@@ -125,10 +119,10 @@ def share_right(wanted: Sequence[tuple[int, set[str]]], translations: Path) -> f
 def rows_of_setting(name: str, root: Path, out: Path, comparison: str) -> list[dict[str, str]]:
     corpus = SETTINGS[name].corpus
     results = read_json(out / comparison / "results.json")
-    rows = [{key: row[key] for key in SHOWN} for row in rows_of(corpus, out, comparison)]
+    summary = record.summarise(record.runs_in(out / comparison, name))
+    rows = [{key: row[key] for key in SHOWN} for row in summary]
     reverse = [read_json(file) for file in out.glob("comparison/runs/reverse-*/trained.json")]
     for row, method in zip(rows, results["methods"], strict=True):
-        row["Corpus"] = name
         if reverse:
             row["Reverse training, CPU minutes"] = (
                 f"{sum(r['cpu_seconds'] for r in reverse) / 60:.0f}"
@@ -152,15 +146,15 @@ def main() -> None:
         help="where there is text in one language, also give MLE the CPU time that dm took",
     )
     args, unknown = parser.parse_known_args()
-    at = unknown.index("--") if "--" in unknown else len(unknown)
+    flags, for_training = split_flags(unknown)
     for name in args.only:
         out = args.out / name
         out.mkdir(parents=True, exist_ok=True)
         if not (out / "data").exists():
             prepare_setting(SETTINGS[name], args.root, out)
-        compare(out, "comparison", unknown[:at], unknown[at + 1 :])
+        compare(out, "comparison", flags, for_training)
         if args.equal_cost and SETTINGS[name].texts:
-            compare_at_equal_cost(out, unknown[at + 1 :])
+            compare_at_equal_cost(out, for_training)
     rows = [
         row
         for name in SETTINGS
@@ -168,7 +162,7 @@ def main() -> None:
         if (args.out / name / comparison / "results.json").exists()
         for row in rows_of_setting(name, args.root, args.out / name, comparison)
     ]
-    print(tabulate(rows, headers="keys", tablefmt="github", disable_numparse=True))
+    print(record.markdown(rows))
 
 
 if __name__ == "__main__":

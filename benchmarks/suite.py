@@ -1,6 +1,6 @@
-"""Prepares seven corpora, compares methods on each with the defaults, and writes the table.
+"""Prepares seven corpora, compares methods on each with the defaults, and prints the scores.
 
-    python benchmarks/suite.py CORPORA --out suite --page docs/results.md
+    python benchmarks/suite.py CORPORA --out suite
 
 docs/results.md says what the folder CORPORA must hold. Run the same command again to resume.
 Flags that this script does not know, such as --methods, go to `s2sdm compare`.
@@ -8,26 +8,35 @@ Flags that this script does not know, such as --methods, go to `s2sdm compare`.
 
 import argparse
 import gzip
-import json
 import re
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean, stdev
 from typing import NamedTuple
 
-from tabulate import tabulate
+import record
+from record import Row
 
-from fairseq_s2sdm.files import file_lines
-from fairseq_s2sdm.metrics.translation import metrics_for
-from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.files import read_text, write_text
 
 S2SDM = Path(sys.executable).with_name("s2sdm")
-TABLE = re.compile(r"(?<=<!-- suite -->\n).*?(?=<!-- end of suite -->)", re.DOTALL)
+RECORD = Path(__file__).with_name("suite.csv")
+PAGE = Path(__file__).parents[1] / "docs/results.md"
+HEADLINE = ("mle", "rdrop", "dm")
+SHOWN = (
+    "Seeds",
+    "Updates",
+    "CPU minutes",
+    "Valid chrF++",
+    "Test chrF++",
+    "Gap to MLE",
+    "Test BLEU",
+)
 
 
 class Corpus(NamedTuple):
-    title: str
+    title: str  # † marks a corpus that played no part in the design of matching
     flags: str
     folder: str
     files: dict[str, str]  # each split's table, or the prefix of its two sides
@@ -54,28 +63,31 @@ CORPORA = {
         {"train": slice(5_000)},
     ),
     "tatoeba": Corpus(
-        "Tatoeba zh-en",
+        "Tatoeba zh-en, 26,000 pairs †",
         "-s zh -t en --lowercase --columns 2,1",
         "tatoeba-zh-en",
         {"train": "cmn.txt.gz"},
     ),
     "cherokee": Corpus(
-        "Cherokee to English", "-s chr -t en", "cherokee-en", splits("train", "dev", "test")
+        "Cherokee to English, 11,600 pairs †",
+        "-s chr -t en",
+        "cherokee-en",
+        splits("train", "dev", "test"),
     ),
     "wixarika": Corpus(
-        "Spanish to Wixarika",
+        "Spanish to Wixarika, 9,000 pairs",
         "-s es -t hch",
         "americasnlp/wixarika",
         splits("train", "dev", "test"),
     ),
     "luganda": Corpus(
-        "English to Luganda",
+        "English to Luganda, 4,000 pairs †",
         "-s en -t lug",
         "luganda-en",
         splits("train.json", "dev.json", "test.json"),
     ),
     "g2p": Corpus(
-        "Dutch spelling to phones",
+        "Dutch spelling to phones, 8,000 words",
         "-s nl -t ipa",
         "g2p",
         splits("dut_train.tsv", "dut_dev.tsv", "dut_test.tsv"),
@@ -100,52 +112,45 @@ def prepare(corpus: Corpus, root: Path, out: Path, *more: str | Path) -> None:
     subprocess.run([S2SDM, "prepare", *words, *more, "--out", out / "data"], check=True)
 
 
-def summary(values: list[float]) -> str:
-    return f"{fmean(values):.2f}" + (f" ± {stdev(values):.2f}" if len(values) > 1 else "")
+def split_flags(unknown: list[str]) -> tuple[list[str], list[str]]:
+    """Those for `s2sdm compare`, and those after -- for every training."""
+    at = unknown.index("--") if "--" in unknown else len(unknown)
+    return unknown[:at], unknown[at + 1 :]
 
 
-def gap(against_mle: dict | None) -> str:
-    if not against_mle or "chrf++" not in against_mle:
-        return ""
-    return "{:+.2f} [{:+.2f}, {:+.2f}]".format(against_mle["chrf++"], *against_mle["interval"])
+def compare(out: Path, name: str, flags: Sequence[str], for_training: Sequence[str]) -> None:
+    command = [S2SDM, "compare", out / "data", "--out", out / name, "--seeds", "1"]
+    subprocess.run([*command, *flags, "--", *for_training], check=True)
 
 
-def share_wrong(translations: Path, data: DataFolder) -> float:
-    lines, references = list(file_lines(translations)), data.all_references("test")
-    return 100 - metrics_for(data)["exact"].corpus_score(lines, references)
+def table(rows: Sequence[Row]) -> str:
+    shown, last = [], None
+    for row in rows:
+        setting = CORPORA[row["Corpus"]].title + f", `{row['Flags']}`" * bool(row["Flags"])
+        method = f"`{row['Method']} {row['Settings']}".strip() + "`"
+        names = {"Corpus": setting * (setting != last), "Method": method}
+        shown.append(names | {column: row[column] for column in SHOWN})
+        last = setting
+    return record.markdown(shown)
 
 
-def rows_of(corpus: Corpus, out: Path, comparison: str = "comparison") -> list[dict[str, str]]:
-    results = json.loads((out / comparison / "results.json").read_text("utf-8"))
-    data = DataFolder.open(out / "data")
-    rows = []
-    for method in results["methods"]:
-        runs = [run for run in results["runs"] if run["method"] == method["method"]]
-        settings = " ".join(f"{flag} {value}" for flag, value in method["settings"].items())
-        wrong = [share_wrong(out / comparison / run["translations"], data) for run in runs]
-        rows.append(
-            {
-                "Corpus": "" if rows else corpus.title,
-                "Method": f"`{method['method']} {settings}".strip() + "`",
-                "Seeds": str(len(runs)),
-                "Updates": f"{method['updates']:,}",
-                "CPU minutes": f"{fmean(run['cpu_seconds'] for run in runs) / 60:.0f}",
-                "Valid chrF++": summary([run["valid"]["chrf++"] for run in runs]),
-                "Valid chrF": summary([run["valid"]["chrf"] for run in runs]),
-                "Test chrF++": summary([run["test"]["chrf++"] for run in runs]),
-                "Gap to MLE [95%]": gap(method["against_mle"]),
-                "Test chrF": summary([run["test"]["chrf"] for run in runs]),
-                "Test BLEU": summary([run["test"]["bleu"] for run in runs]),
-                "Lines wrong, %": summary(wrong),
-            }
-        )
-    return rows
-
-
-def table(out: Path) -> str:
-    done = [name for name in CORPORA if (out / name / "comparison/results.json").exists()]
-    rows = [row for name in done for row in rows_of(CORPORA[name], out / name)]
-    return tabulate(rows, headers="keys", tablefmt="github", disable_numparse=True) + "\n"
+def page_of(runs: Sequence[Row]) -> str:
+    """docs/results.md, with its tables made of `runs`."""
+    order = {name: place for place, name in enumerate([*CORPORA, *HEADLINE])}
+    rows = sorted(
+        record.summarise(runs),
+        key=lambda row: (order[row["Corpus"]], row["Flags"], order.get(row["Method"], len(order))),
+    )
+    tables: dict[str, list[Row]] = {"suite": [], "variants": []}
+    for row in rows:
+        is_headline = row["Method"] in HEADLINE and not row["Flags"]
+        tables["suite" if is_headline else "variants"].append(row)
+    return re.sub(
+        r"(<!-- (\w+) -->\n).*?(?=<!-- end of \2 -->)",
+        lambda found: found[1] + table(tables[found[2]]),
+        read_text(PAGE),
+        flags=re.DOTALL,
+    )
 
 
 def main() -> None:
@@ -156,25 +161,31 @@ def main() -> None:
     parser.add_argument(
         "--configs", type=Path, help="a folder with each corpus's --config, as iwslt.yaml"
     )
-    parser.add_argument("--page", type=Path, help="the Markdown file whose table to replace")
-    args, for_compare = parser.parse_known_args()
-    if args.configs and any(flag.split("=")[0] == "--config" for flag in for_compare):
+    parser.add_argument("--run", metavar="INDEX", help="do one run of each corpus, and no other")
+    parser.add_argument(
+        "--record",
+        action="store_true",
+        help=f"add the finished runs to {RECORD.name}, and rewrite the tables of {PAGE.name}",
+    )
+    args, unknown = parser.parse_known_args()
+    flags, for_training = split_flags(unknown)
+    if args.configs and any(flag.split("=")[0] == "--config" for flag in flags):
         parser.error("give --config or --configs, not both")
+    runs = []
     for name in args.only:
         out = args.out / name
         out.mkdir(parents=True, exist_ok=True)
         if not (out / "data").exists():
             prepare(CORPORA[name], args.root, out)
-        command = [S2SDM, "compare", out / "data", "--out", out / "comparison", "--seeds", "1"]
-        if args.configs:
-            command += ["--config", args.configs / f"{name}.yaml"]
-        subprocess.run([*command, *for_compare], check=True)
-    print(text := table(args.out))
-    if args.page:
-        page, found = TABLE.subn(lambda _: text, args.page.read_text("utf-8"))
-        if not found:
-            parser.error(f"{args.page} has no <!-- suite --> and <!-- end of suite --> lines")
-        args.page.write_text(page, "utf-8")
+        config = ["--config", str(args.configs / f"{name}.yaml")] if args.configs else []
+        for step in (["--run", args.run], ["--collect"]) if args.run else ([],):
+            compare(out, "comparison", [*flags, *config, *step], for_training)
+        runs += record.runs_in(out / "comparison", name, for_training)
+        if args.record:
+            record.add(RECORD, runs)
+    print(table(record.summarise(runs)))
+    if args.record:
+        write_text(PAGE, page_of(record.read(RECORD)))
 
 
 if __name__ == "__main__":

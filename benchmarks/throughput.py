@@ -1,6 +1,6 @@
-"""Target tokens a CPU second of MLE: stock `fairseq-train` against the run of `s2sdm train`.
+"""Target tokens a CPU second on real text: stock MLE against ours, or ours against other methods.
 
-    python benchmarks/throughput.py DATA
+    python benchmarks/throughput.py DATA [--methods]
 
 Each setting trains the default model on one thread, in a process of its own, since the
 allocator's settings hold for a whole process. They take turns of a few updates, so that a change
@@ -11,6 +11,7 @@ import argparse
 import itertools
 import logging
 import multiprocessing
+import operator
 import statistics
 import time
 from multiprocessing.connection import Connection
@@ -30,6 +31,13 @@ SETTINGS = {
     "stock fairseq, Adam": "--optimizer adam --required-batch-size-multiple 8",
     "ours, Adam": f"{OURS} --optimizer adam",
     "ours, Muon (the default)": OURS,
+}
+MATCHING = f"{OURS} --criterion distribution_matching --dm-strength 0.5"  # about a run's mean
+METHODS = {
+    "mle": OURS,
+    "rdrop": f"{OURS} --criterion rdrop",
+    "dm": MATCHING,
+    "one-pass": f"{MATCHING} --dm-source-samples 1",
 }
 
 
@@ -56,7 +64,9 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--updates", type=int, default=20, help="in a turn")
+    parser.add_argument("--methods", action="store_true", help=f"time {', '.join(METHODS)}")
     args = parser.parse_args()
+    settings = METHODS if args.methods else SETTINGS
     data = DataFolder.open(args.data)
     tokens = sum(map(len, data.target_ids("train")))
     model = recipe.model_flags(tokens, joined_dictionary=data.joined_dictionary, gpu=False)
@@ -65,12 +75,12 @@ def main() -> None:
     shared += " --criterion label_smoothed_cross_entropy"
 
     context, workers = multiprocessing.get_context("spawn"), {}
-    for name, flags in SETTINGS.items():
+    for name, flags in settings.items():
         workers[name], theirs = context.Pipe()
         words = [str(args.data), *f"{shared} {flags}".split()]
         context.Process(target=serve, args=(words, args.updates, theirs)).start()
         theirs.close()
-    rates = {name: [] for name in SETTINGS}
+    rates = {name: [] for name in settings}
     for _ in range(1 + args.rounds):  # the first warms up
         for name, worker in workers.items():
             worker.send(True)
@@ -78,10 +88,18 @@ def main() -> None:
     for worker in workers.values():
         worker.send(False)
 
-    medians = {name: statistics.median(own[1:]) for name, own in rates.items()}
-    stock = next(iter(medians.values()))
-    rows = [(name, f"{rate:,.0f}", f"{rate / stock:.2f}") for name, rate in medians.items()]
-    headers = ("Setting", "Target tokens a CPU second", "Ratio")
+    # The turns of one round have the same batches.
+    first = next(iter(rates.values()))[1:]
+    rows = [
+        (
+            name,
+            f"{statistics.median(own[1:]):,.0f}",
+            f"{statistics.median(own[1:]) / statistics.median(first):.2f}",
+            f"{statistics.median(map(operator.truediv, first, own[1:])):.2f}",
+        )
+        for name, own in rates.items()
+    ]
+    headers = ("Setting", "Target tokens a CPU second", "Ratio", "Time, turn by turn")
     print(tabulate(rows, headers, tablefmt="github", disable_numparse=True))
 
 

@@ -27,6 +27,7 @@ setup=(
     --optimizer adam --adam-betas '(0.9, 0.98)' --clip-norm 1 --lr 0.005
     --lr-scheduler inverse_sqrt --warmup-updates 300 --max-update "$updates" --max-tokens 1500
     --no-epoch-checkpoints --num-workers 0 --log-format json --distributed-world-size 1
+    --patience "${PATIENCE:--1}"
 )
 
 for name in ${*:-before after hydra}; do

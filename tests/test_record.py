@@ -1,0 +1,65 @@
+"""The record of the suite's runs, and the tables that the docs make of it."""
+
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def suite(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    return importlib.import_module("suite")
+
+
+@pytest.fixture
+def record(suite):
+    return suite.record
+
+
+def run(record, method, seed, score, flags=""):
+    identity = dict(zip(record.IDENTITY, ["g2p", flags, method, str(seed)], strict=True))
+    cost = {"Settings": "", "Updates": "1200", "CPU minutes": "3.0"}
+    return identity | cost | dict.fromkeys(record.SCORES, str(score))
+
+
+def test_runs_add_up_and_a_repeated_one_replaces_its_line(record, tmp_path):
+    file = tmp_path / "runs.csv"
+    record.add(file, [run(record, "mle", 1, 10), run(record, "dm", 1, 99)])
+    record.add(file, [run(record, "dm", 1, 11), run(record, "dm", 2, 13), run(record, "dm", 3, 15)])
+    rows = record.summarise(record.read(file))
+    assert [(r["Method"], r["Seeds"], r["Test chrF++"], r["Gap to MLE"]) for r in rows] == [
+        ("dm", "3", "13.00 ± 2.00", "+3.00"),
+        ("mle", "1", "10.00", ""),
+    ]
+
+
+def test_a_gap_is_to_mle_under_the_same_flags(record):
+    runs = [run(record, "mle", 1, 10), run(record, "mle", 1, 4, "short")]
+    runs += [run(record, "dm", 1, 5, "short"), run(record, "dm", 1, 20, "long")]
+    assert [row["Gap to MLE"] for row in record.summarise(runs)] == ["", "", "+1.00", ""]
+
+
+def test_the_tables_of_the_results_are_those_of_the_record(suite, record):
+    runs, page = record.read(suite.RECORD), suite.PAGE.read_text("utf-8")
+    assert suite.page_of(runs) == page, "run benchmarks/suite.py --only --record"
+    assert suite.page_of(runs[1:]) != page
+
+
+def test_the_readme_repeats_the_record(suite, record):
+    rows = record.summarise(run for run in record.read(suite.RECORD) if not run["Flags"])
+    means = {
+        (row["Corpus"], row["Method"]): [row[s].split()[0] for s in ("Test chrF++", "Test BLEU")]
+        for row in rows
+    }
+    figures = (ROOT / "README.md").read_text("utf-8").partition("## Figures")[2].split("\n## ")[0]
+    lines = [line for line in figures.splitlines() if line.startswith("|")][2:]
+    assert len(lines) == len(suite.CORPORA)
+    for line, (name, corpus) in zip(lines, suite.CORPORA.items(), strict=True):
+        assert line.startswith(f"| {corpus.title}")
+        recorded = [float(score) for m in suite.HEADLINE for score in means.get((name, m), [])]
+        shown = list(map(float, re.findall(r"\d+\.\d", line)))
+        assert shown == pytest.approx(recorded, abs=0.051)
