@@ -15,16 +15,21 @@ from typing import NamedTuple
 
 import record
 import regex
+import suite
+from record import Row
 from suite import CORPORA, Corpus, compare, cut, prepare, split_flags, splits
 
-from fairseq_s2sdm.files import file_lines, read_json
+from fairseq_s2sdm.files import file_lines, read_json, read_text, write_text
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.readers.pairs import read_table
 from fairseq_s2sdm.text.readers.word_lists import senses
 
 WORD = regex.compile(r"[\p{L}\p{M}]+")
 EVERY_LINE = slice(None)
-SHOWN = ("Corpus", "Method", "Updates", "CPU minutes", "Valid chrF++", "Test chrF++", "Test BLEU")
+RECORD = Path(__file__).with_name("more_data.csv")
+PAGE = Path(__file__).parents[1] / "docs/more-data.md"
+REVERSE, WORDS_RIGHT = "Reverse minutes", "Dictionary words right, %"
+SHOWN = ("Seeds", "Updates", "CPU minutes", REVERSE, "Valid chrF++", "Test chrF++", "Test BLEU")
 
 
 class Setting(NamedTuple):
@@ -65,10 +70,11 @@ def prepare_setting(setting: Setting, root: Path, out: Path) -> None:
     prepare(setting.corpus, root, out, *more)
 
 
-def compare_at_equal_cost(out: Path, for_training: Sequence[str]) -> None:
+def compare_at_equal_cost(out: Path, for_training: Sequence[str]) -> list[str]:
     """MLE again, for as many more updates as matching took more time, on the same reverse run.
 
     A budget below the reverse run's default one shortens that too, and so makes another.
+    Returns the flags that the run was given.
     """
     runs = read_json(out / "comparison/results.json")["runs"]
     mle, dm = ([run for run in runs if run["method"] == method] for method in ("mle", "dm"))
@@ -78,10 +84,9 @@ def compare_at_equal_cost(out: Path, for_training: Sequence[str]) -> None:
     (out / "equal-cost").mkdir(exist_ok=True)
     if not (shared := out / "equal-cost/runs").exists():
         shared.symlink_to("../comparison/runs")
-    budget = ["--max-update", str(round(ratio * mle[0]["updates"]))]
-    compare(
-        out, "equal-cost", ["--methods", "mle", "--seeds", str(len(mle))], [*for_training, *budget]
-    )
+    flags = [*for_training, "--max-update", str(round(ratio * mle[0]["updates"]))]
+    compare(out, "equal-cost", ["--methods", "mle", "--seeds", str(len(mle))], flags)
+    return flags
 
 
 def words_of(text: str) -> str:
@@ -116,23 +121,48 @@ def share_right(wanted: Sequence[tuple[int, set[str]]], translations: Path) -> f
     return 100 * fmean(any(sense in lines[row] for sense in used) for row, used in wanted)
 
 
-def rows_of_setting(name: str, root: Path, out: Path, comparison: str) -> list[dict[str, str]]:
-    corpus = SETTINGS[name].corpus
-    results = read_json(out / comparison / "results.json")
-    summary = record.summarise(record.runs_in(out / comparison, name))
-    rows = [{key: row[key] for key in SHOWN} for row in summary]
-    reverse = [read_json(file) for file in out.glob("comparison/runs/reverse-*/trained.json")]
-    for row, method in zip(rows, results["methods"], strict=True):
-        if reverse:
-            row["Reverse training, CPU minutes"] = (
-                f"{sum(r['cpu_seconds'] for r in reverse) / 60:.0f}"
-            )
-        if corpus is LUGANDA:
-            wanted = dictionary_words(root / corpus.folder, DataFolder.open(out / "data"))
-            runs = [run for run in results["runs"] if run["method"] == method["method"]]
-            share = fmean(share_right(wanted, out / comparison / r["translations"]) for r in runs)
-            row["Dictionary words right"] = f"{share:.1f}% of {len(wanted)}"
-    return rows
+def runs_in(comparison: Path, name: str, root: Path, flags: Sequence[str]) -> list[Row]:
+    """The record's lines for a comparison, with the two columns that the suite lacks."""
+    corpus, runs = SETTINGS[name].corpus, record.runs_in(comparison, name, flags)
+    reverse = comparison.glob("runs/reverse-*/trained.json")
+    seconds = sum(read_json(file)["cpu_seconds"] for file in reverse)
+    wanted = []
+    if corpus is LUGANDA:
+        wanted = dictionary_words(
+            root / corpus.folder, DataFolder.open(comparison.with_name("data"))
+        )
+    for run, result in zip(runs, read_json(comparison / "results.json")["runs"], strict=True):
+        run[REVERSE] = f"{seconds / 60:.1f}" if seconds else ""
+        translations = comparison / result["translations"]
+        run[WORDS_RIGHT] = f"{share_right(wanted, translations):.1f}" if wanted else ""
+    return runs
+
+
+def table(runs: Sequence[Row]) -> str:
+    order = list(SETTINGS)
+    rows = sorted(
+        record.summarise(runs, [REVERSE, WORDS_RIGHT]),
+        key=lambda row: (order.index(row["Corpus"]), row["Method"] != "mle", row["Flags"]),
+    )
+    shown = []
+    for row in rows:
+        method = " ".join(filter(None, [row["Method"], row["Settings"], row["Flags"]]))
+        names = {"Setting": f"`{row['Corpus']}`", "Method": f"`{method}`"}
+        shown.append(names | {column: row[column] for column in (*SHOWN, WORDS_RIGHT)})
+    return record.markdown(shown)
+
+
+def page_of(runs: Sequence[Row]) -> str:
+    """docs/more-data.md with a table of `runs`, and of the suite's on the same pairs alone."""
+    alone = [
+        run
+        for run in record.read(suite.RECORD)
+        if run["Method"] in ("mle", "dm")
+        and not run["Flags"]
+        and run["Corpus"] in SETTINGS
+        and SETTINGS[run["Corpus"]] == Setting(CORPORA[run["Corpus"]])
+    ]
+    return record.with_tables(read_text(PAGE), {"gains": table(record.latest([*alone, *runs]))})
 
 
 def main() -> None:
@@ -145,24 +175,29 @@ def main() -> None:
         action="store_true",
         help="where there is text in one language, also give MLE the CPU time that dm took",
     )
+    parser.add_argument(
+        "--record",
+        action="store_true",
+        help=f"add the finished runs to {RECORD.name}, and rewrite the table of {PAGE.name}",
+    )
     args, unknown = parser.parse_known_args()
     flags, for_training = split_flags(unknown)
+    runs = []
     for name in args.only:
         out = args.out / name
         out.mkdir(parents=True, exist_ok=True)
         if not (out / "data").exists():
             prepare_setting(SETTINGS[name], args.root, out)
         compare(out, "comparison", flags, for_training)
+        runs += runs_in(out / "comparison", name, args.root, for_training)
         if args.equal_cost and SETTINGS[name].texts:
-            compare_at_equal_cost(out, for_training)
-    rows = [
-        row
-        for name in SETTINGS
-        for comparison in ("comparison", "equal-cost")
-        if (args.out / name / comparison / "results.json").exists()
-        for row in rows_of_setting(name, args.root, args.out / name, comparison)
-    ]
-    print(record.markdown(rows))
+            longer = compare_at_equal_cost(out, for_training)
+            runs += runs_in(out / "equal-cost", name, args.root, longer)
+        if args.record:
+            record.add(RECORD, runs)
+    print(table(runs))
+    if args.record:
+        write_text(PAGE, page_of(record.read(RECORD)))
 
 
 if __name__ == "__main__":

@@ -4,8 +4,9 @@ The suite takes more time than one machine may have, so runs from anywhere add t
 """
 
 import csv
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -51,17 +52,25 @@ def read(record: Path) -> list[Row]:
     return list(csv.DictReader(file_lines(record))) if record.exists() else []
 
 
+def latest(runs: Iterable[Row]) -> list[Row]:
+    """A run replaces an earlier one with its corpus, flags, method and seed."""
+    kept = {tuple(run[key] for key in IDENTITY): run for run in runs}
+    return [kept[identity] for identity in sorted(kept)]
+
+
 def add(record: Path, runs: Iterable[Row]) -> None:
-    """A run replaces the one with its corpus, flags, method and seed."""
-    latest = {tuple(run[key] for key in IDENTITY): run for run in [*read(record), *runs]}
+    lines = latest([*read(record), *runs])
     with atomic_file(record) as file:
-        writer = csv.DictWriter(file, list(next(iter(latest.values()))), lineterminator="\n")
+        writer = csv.DictWriter(file, list(lines[0]), lineterminator="\n")
         writer.writeheader()
-        writer.writerows(latest[identity] for identity in sorted(latest))
+        writer.writerows(lines)
 
 
-def summarise(runs: Iterable[Row]) -> list[Row]:
-    """A row for the seeds of each method. Its gap is between the means of test chrF++."""
+def summarise(runs: Iterable[Row], extras: Sequence[str] = ()) -> list[Row]:
+    """A row for the seeds of each method. Its gap is between the means of test chrF++.
+
+    `extras` are further columns, whose mean is blank unless every seed has a value.
+    """
     groups = defaultdict(list)
     for run in runs:
         groups[run["Corpus"], run["Flags"], run["Method"], run["Settings"]].append(run)
@@ -83,6 +92,10 @@ def summarise(runs: Iterable[Row]) -> list[Row]:
                 "Gap to MLE": "" if baseline is None else f"{means[key] - baseline:+.2f}",
             }
             | {name: _mean_and_spread(seeds, name) for name in SCORES}
+            | {
+                name: f"{_mean(seeds, name):.0f}" if all(run.get(name) for run in seeds) else ""
+                for name in extras
+            }
         )
     return rows
 
@@ -98,3 +111,13 @@ def _mean_and_spread(runs: Sequence[Row], column: str) -> str:
 
 def markdown(rows: Sequence[Row]) -> str:
     return tabulate(rows, headers="keys", tablefmt="github", disable_numparse=True) + "\n"
+
+
+def with_tables(page: str, tables: Mapping[str, str]) -> str:
+    """Puts each table between the comments <!-- NAME --> and <!-- end of NAME -->."""
+    return re.sub(
+        r"(<!-- (\w+) -->\n).*?(?=<!-- end of \2 -->)",
+        lambda found: found[1] + tables[found[2]],
+        page,
+        flags=re.DOTALL,
+    )

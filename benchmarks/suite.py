@@ -8,7 +8,6 @@ Flags that this script does not know, such as --methods, go to `s2sdm compare`.
 
 import argparse
 import gzip
-import re
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -145,12 +144,7 @@ def page_of(runs: Sequence[Row]) -> str:
     for row in rows:
         is_headline = row["Method"] in HEADLINE and not row["Flags"]
         tables["suite" if is_headline else "variants"].append(row)
-    return re.sub(
-        r"(<!-- (\w+) -->\n).*?(?=<!-- end of \2 -->)",
-        lambda found: found[1] + table(tables[found[2]]),
-        read_text(PAGE),
-        flags=re.DOTALL,
-    )
+    return record.with_tables(read_text(PAGE), {name: table(tables[name]) for name in tables})
 
 
 def main() -> None:

@@ -43,6 +43,19 @@ def test_a_gap_is_to_mle_under_the_same_flags(record):
     assert [row["Gap to MLE"] for row in record.summarise(runs)] == ["", "", "+1.00", ""]
 
 
+def test_a_further_column_is_blank_unless_every_seed_has_it(record):
+    runs = [run(record, "mle", 1, 0) | {"More": "10"}, run(record, "mle", 2, 0) | {"More": "20"}]
+    runs += [run(record, "dm", 1, 0) | {"More": "10"}, run(record, "dm", 2, 0)]
+    assert [row["More"] for row in record.summarise(runs, ["More"])] == ["15", ""]
+
+
+def test_the_table_of_more_data_is_that_of_its_record(record):
+    more_data = importlib.import_module("more_data")
+    runs, page = record.read(more_data.RECORD), more_data.PAGE.read_text("utf-8")
+    assert more_data.page_of(runs) == page, "run benchmarks/more_data.py --only --record"
+    assert more_data.page_of(runs[1:]) != page
+
+
 def test_the_tables_of_the_results_are_those_of_the_record(suite, record):
     runs, page = record.read(suite.RECORD), suite.PAGE.read_text("utf-8")
     assert suite.page_of(runs) == page, "run benchmarks/suite.py --only --record"
