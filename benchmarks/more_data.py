@@ -6,7 +6,7 @@ docs/more-data.md says what the folder CORPORA must hold. Run the same command a
 Flags that this script does not know, such as --methods, go to `s2sdm compare`.
 """
 
-import argparse
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +17,7 @@ import record
 import regex
 import suite
 from record import Row
-from suite import CORPORA, Corpus, compare, cut, prepare, split_flags, splits
+from suite import CORPORA, Corpus, compare, cut, parser_of, prepare, split_flags, splits
 
 from fairseq_s2sdm.files import file_lines, read_json, read_text, write_text
 from fairseq_s2sdm.text.folder import DataFolder
@@ -26,6 +26,7 @@ from fairseq_s2sdm.text.readers.word_lists import senses
 
 WORD = regex.compile(r"[\p{L}\p{M}]+")
 EVERY_LINE = slice(None)
+SOURCES_FLAG = "--synthetic-sources-path"
 RECORD = Path(__file__).with_name("more_data.csv")
 PAGE = Path(__file__).parents[1] / "docs/more-data.md"
 REVERSE, WORDS_RIGHT = "Reverse minutes", "Dictionary words right, %"
@@ -121,17 +122,26 @@ def share_right(wanted: Sequence[tuple[int, set[str]]], translations: Path) -> f
     return 100 * fmean(any(sense in lines[row] for sense in used) for row, used in wanted)
 
 
+def reverse_seconds(run_folder: Path) -> float:
+    """The training time of the runs whose sources this one needed, at first hand or second."""
+    words = shlex.split(read_text(run_folder / "commands.sh"))
+    if SOURCES_FLAG not in words:
+        return 0
+    reverse = run_folder.with_name(Path(words[words.index(SOURCES_FLAG) + 1]).parent.name)
+    return read_json(reverse / "trained.json")["cpu_seconds"] + reverse_seconds(reverse)
+
+
 def runs_in(comparison: Path, name: str, root: Path, flags: Sequence[str]) -> list[Row]:
     """The record's lines for a comparison, with the two columns that the suite lacks."""
     corpus, runs = SETTINGS[name].corpus, record.runs_in(comparison, name, flags)
-    reverse = comparison.glob("runs/reverse-*/trained.json")
-    seconds = sum(read_json(file)["cpu_seconds"] for file in reverse)
     wanted = []
     if corpus is LUGANDA:
         wanted = dictionary_words(
             root / corpus.folder, DataFolder.open(comparison.with_name("data"))
         )
+        print(f"{name}: {len(wanted)} test words are known from the dictionary alone")
     for run, result in zip(runs, read_json(comparison / "results.json")["runs"], strict=True):
+        seconds = reverse_seconds(comparison / result["folder"])
         run[REVERSE] = f"{seconds / 60:.1f}" if seconds else ""
         translations = comparison / result["translations"]
         run[WORDS_RIGHT] = f"{share_right(wanted, translations):.1f}" if wanted else ""
@@ -166,21 +176,15 @@ def page_of(runs: Sequence[Row]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("root", type=Path, metavar="CORPORA")
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--only", nargs="*", choices=SETTINGS, default=list(SETTINGS))
+    parser = parser_of(__doc__, SETTINGS, SETTINGS, RECORD)
     parser.add_argument(
         "--equal-cost",
         action="store_true",
         help="where there is text in one language, also give MLE the CPU time that dm took",
     )
-    parser.add_argument(
-        "--record",
-        action="store_true",
-        help=f"add the finished runs to {RECORD.name}, and rewrite the table of {PAGE.name}",
-    )
     args, unknown = parser.parse_known_args()
+    if args.equal_cost and args.run:
+        parser.error("--equal-cost needs the times of all runs, so it cannot go with --run")
     flags, for_training = split_flags(unknown)
     runs = []
     for name in args.only:
@@ -188,7 +192,7 @@ def main() -> None:
         out.mkdir(parents=True, exist_ok=True)
         if not (out / "data").exists():
             prepare_setting(SETTINGS[name], args.root, out)
-        compare(out, "comparison", flags, for_training)
+        compare(out, "comparison", flags, for_training, args.run)
         runs += runs_in(out / "comparison", name, args.root, for_training)
         if args.equal_cost and SETTINGS[name].texts:
             longer = compare_at_equal_cost(out, for_training)

@@ -10,7 +10,7 @@ import argparse
 import gzip
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -92,6 +92,11 @@ CORPORA = {
         splits("dut_train.tsv", "dut_dev.tsv", "dut_test.tsv"),
     ),
 }
+# Outside the suite, and run only when --only names it.
+LARGER = {
+    "multi30k-all": CORPORA["multi30k"]._replace(title="Multi30k de-en, 29,000 pairs", kept={})
+}
+KNOWN = CORPORA | LARGER
 
 
 def cut(gzipped: Path, kept: slice, out: Path) -> None:
@@ -111,21 +116,42 @@ def prepare(corpus: Corpus, root: Path, out: Path, *more: str | Path) -> None:
     subprocess.run([S2SDM, "prepare", *words, *more, "--out", out / "data"], check=True)
 
 
+def parser_of(
+    purpose: str | None, names: Collection[str], default: Collection[str], record_file: Path
+) -> argparse.ArgumentParser:
+    """What the scripts that compare methods on corpora have in common."""
+    parser = argparse.ArgumentParser(description=purpose, allow_abbrev=False)
+    parser.add_argument("root", type=Path, metavar="CORPORA")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--only", nargs="*", choices=names, default=list(default))
+    parser.add_argument("--run", metavar="INDEX", help="do one run of each corpus, and no other")
+    parser.add_argument(
+        "--record",
+        action="store_true",
+        help=f"add the finished runs to {record_file.name}, and rewrite the tables in the docs",
+    )
+    return parser
+
+
 def split_flags(unknown: list[str]) -> tuple[list[str], list[str]]:
     """Those for `s2sdm compare`, and those after -- for every training."""
     at = unknown.index("--") if "--" in unknown else len(unknown)
     return unknown[:at], unknown[at + 1 :]
 
 
-def compare(out: Path, name: str, flags: Sequence[str], for_training: Sequence[str]) -> None:
-    command = [S2SDM, "compare", out / "data", "--out", out / name, "--seeds", "1"]
-    subprocess.run([*command, *flags, "--", *for_training], check=True)
+def compare(
+    out: Path, name: str, flags: Sequence[str], for_training: Sequence[str], run: str | None = None
+) -> None:
+    """A single `run` writes no results, so they are collected after it."""
+    command = [S2SDM, "compare", out / "data", "--out", out / name, "--seeds", "1", *flags]
+    for step in (["--run", run], ["--collect"]) if run else ([],):
+        subprocess.run([*command, *step, "--", *for_training], check=True)
 
 
 def table(rows: Sequence[Row]) -> str:
     shown, last = [], None
     for row in rows:
-        setting = CORPORA[row["Corpus"]].title + f", `{row['Flags']}`" * bool(row["Flags"])
+        setting = KNOWN[row["Corpus"]].title + f", `{row['Flags']}`" * bool(row["Flags"])
         method = f"`{row['Method']} {row['Settings']}".strip() + "`"
         names = {"Corpus": setting * (setting != last), "Method": method}
         shown.append(names | {column: row[column] for column in SHOWN})
@@ -135,31 +161,22 @@ def table(rows: Sequence[Row]) -> str:
 
 def page_of(runs: Sequence[Row]) -> str:
     """docs/results.md, with its tables made of `runs`."""
-    order = {name: place for place, name in enumerate([*CORPORA, *HEADLINE])}
+    order = {name: place for place, name in enumerate([*KNOWN, *HEADLINE])}
     rows = sorted(
         record.summarise(runs),
         key=lambda row: (order[row["Corpus"]], row["Flags"], order.get(row["Method"], len(order))),
     )
     tables: dict[str, list[Row]] = {"suite": [], "variants": []}
     for row in rows:
-        is_headline = row["Method"] in HEADLINE and not row["Flags"]
+        is_headline = row["Corpus"] in CORPORA and row["Method"] in HEADLINE and not row["Flags"]
         tables["suite" if is_headline else "variants"].append(row)
     return record.with_tables(read_text(PAGE), {name: table(tables[name]) for name in tables})
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("root", type=Path, metavar="CORPORA")
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--only", nargs="*", choices=CORPORA, default=list(CORPORA))
+    parser = parser_of(__doc__, KNOWN, CORPORA, RECORD)
     parser.add_argument(
         "--configs", type=Path, help="a folder with each corpus's --config, as iwslt.yaml"
-    )
-    parser.add_argument("--run", metavar="INDEX", help="do one run of each corpus, and no other")
-    parser.add_argument(
-        "--record",
-        action="store_true",
-        help=f"add the finished runs to {RECORD.name}, and rewrite the tables of {PAGE.name}",
     )
     args, unknown = parser.parse_known_args()
     flags, for_training = split_flags(unknown)
@@ -170,10 +187,9 @@ def main() -> None:
         out = args.out / name
         out.mkdir(parents=True, exist_ok=True)
         if not (out / "data").exists():
-            prepare(CORPORA[name], args.root, out)
+            prepare(KNOWN[name], args.root, out)
         config = ["--config", str(args.configs / f"{name}.yaml")] if args.configs else []
-        for step in (["--run", args.run], ["--collect"]) if args.run else ([],):
-            compare(out, "comparison", [*flags, *config, *step], for_training)
+        compare(out, "comparison", [*flags, *config], for_training, args.run)
         runs += record.runs_in(out / "comparison", name, for_training)
         if args.record:
             record.add(RECORD, runs)
