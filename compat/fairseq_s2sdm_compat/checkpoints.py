@@ -43,12 +43,24 @@ def allow_checkpoint_contents() -> None:
         torch.serialization.add_safe_globals([(each, name) for name, each in safe_types().items()])
 
 
-def supply_missing_criterion_state() -> None:
-    """Old checkpoints have no `criterion` key, which the trainer reads for our criterion."""
+def upgrade_old_checkpoints() -> None:
+    """They may have no `criterion` key, which the trainer reads for our criterion. Those of our
+    0.1.0 hold a flag that is gone, and fairseq builds no criterion from flags that it lacks."""
     from fairseq import checkpoint_utils
+    from omegaconf import DictConfig, open_dict
 
     upgrade = checkpoint_utils._upgrade_state_dict
-    checkpoint_utils._upgrade_state_dict = lambda state: {"criterion": None, **upgrade(state)}
+
+    @functools.wraps(upgrade)
+    def upgrade_further(state: dict[str, Any]) -> dict[str, Any]:
+        state = {"criterion": None, **upgrade(state)}
+        flags = (state.get("cfg") or {}).get("criterion")
+        if isinstance(flags, DictConfig):
+            with open_dict(flags):
+                flags.pop("dm_swap_fade", None)
+        return state
+
+    checkpoint_utils._upgrade_state_dict = upgrade_further
 
 
 def copy_checkpoints_whole() -> None:

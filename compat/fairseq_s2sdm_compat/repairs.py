@@ -40,7 +40,7 @@ def with_repairs(execute: Callable[[ModuleType], None]) -> Callable[[ModuleType]
         with importing.hashable_config_classes():
             execute(module)
         checkpoints.allow_checkpoint_contents()
-        checkpoints.supply_missing_criterion_state()
+        checkpoints.upgrade_old_checkpoints()
         checkpoints.copy_checkpoints_whole()
         saving.keep_interval_checkpoints_at_epoch_ends()
         saving.find_best_checkpoints_by_chrf()

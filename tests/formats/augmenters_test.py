@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from fairseq import checkpoint_utils
 
 from fairseq_s2sdm import UserError
 from fairseq_s2sdm.augmenters.storage import restore_augmenter
@@ -83,6 +84,18 @@ def test_a_run_without_synonyms_goes_on_with_them(two_spellings, tmp_path):
     state = toy.train(two_spellings, f"{DEFAULTS} --max-update 5", tmp_path / "run")["criterion"]
     assert state["updates"] == 5
     assert "synonyms.tokens" in state["source"]["weights"].keys() & state["source"]["prior"].keys()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fade", [None, 0.5])
+def test_fairseq_validate_opens_a_checkpoint_with_the_flags_of_0_1_0(tmp_path, fade):
+    data = toy.write_folder(tmp_path / "data", toy.word_for_word(16))
+    state = toy.train(data, f"{toy.DM} --max-update 1", tmp_path)
+    state["cfg"]["criterion"]["dm_swap_fade"] = fade
+    torch.save(state, tmp_path / "old.pt")
+    # These are the command's own two steps.
+    _, cfg, task = checkpoint_utils.load_model_ensemble_and_task([str(tmp_path / "old.pt")])
+    assert task.build_criterion(cfg.criterion).cfg.dm_swap_rate == 0.3
 
 
 def test_a_newer_version_is_refused_by_name(stored, training):
