@@ -33,7 +33,7 @@ class Corpus:
         self.dictionaries = {side: getattr(task, f"{side}_dictionary") for side in SIDES}
         self._limits = utils.resolve_max_positions(task.max_positions(), model.max_positions())
         self.max_lengths = dict(zip(SIDES, self._limits, strict=True))
-        self._dataset = first_shard(task, cfg.train_subset)
+        self._dataset = first_epoch(task, cfg.train_subset)
         self._directions = [] if self._dataset is None else directions(self._dataset)
         self._known: dict[tuple[Any, ...], Any] = {}
 
@@ -98,9 +98,19 @@ class Corpus:
         )
         return math.ceil(math.ceil(len(batches) / world_size()) / cfg.update_freq[-1])
 
+    def epochs_per_pass(self) -> int:
+        """fairseq calls it an epoch when it has read one shard, or --virtual-epoch-size pairs."""
+        task, split, shards = self.task, self.cfg.train_subset, 1
+        if hasattr(task, "data_manager"):  # there, each folder may hold other directions
+            shards = max(task.data_manager.get_split_num_data_shards(split).values())
+        elif task.has_sharded_data(split):
+            shards = len(utils.split_paths(getattr(task, "args", task.cfg).data))
+        return shards * getattr(self._dataset, "num_virtual_epochs", 1)
 
-def first_shard(task: Any, split: str) -> Any:
-    if split in task.datasets and task.has_sharded_data(split):
+
+def first_epoch(task: Any, split: str) -> Any:
+    resampled = isinstance(task.datasets.get(split), SampledMultiDataset)
+    if resampled or (split in task.datasets and task.has_sharded_data(split)):
         task = copy.copy(task)
         task.datasets = {}
         task.load_dataset(split, epoch=1, combine=True)

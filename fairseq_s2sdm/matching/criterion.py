@@ -88,7 +88,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
             for part in (*self.pair_augmenters, *self.sides):
                 part.fit(corpus)
         pretraining = any(side.pretrains for side in self.sides)
-        self.stages.plan(corpus.updates_per_epoch(), pretraining=pretraining)
+        self.stages.plan(corpus, pretraining=pretraining)
         logger.info(f"settings in force: {as_flags(self.cfg)}")
 
     def forward(
@@ -171,9 +171,8 @@ class DistributionMatchingCriterion(TrainingCriterion):
         return getattr(self, side).augmenter.to(reference.device).sample(reference, 1).tokens[:, 0]
 
     def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        stage = {"updates": self.stages.updates, "matching": self.stages.matching}
         sides = {side.name: side.state_dict() for side in self.sides}
-        return {VERSION_KEY: FORMAT_VERSION, **stage, **sides}
+        return {VERSION_KEY: FORMAT_VERSION, **self.stages.state_dict(), **sides}
 
     def load_state_dict(self, state_dict: dict[str, Any] | None, strict: bool = True) -> None:
         """A checkpoint without augmenters that fit gives its model alone."""
@@ -194,7 +193,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
                 return
         for side in self.learning_sides:
             side.load_state_dict(state_dict[side.name])
-        self.stages.updates, self.stages.matching = state_dict["updates"], state_dict["matching"]
+        self.stages.load_state_dict(state_dict)
         self.stages.fine_tuning = False
         if self.stages.matching:
             logger.info("the checkpoint's augmenters have warmed up already, so matching goes on")

@@ -9,14 +9,16 @@ from fairseq.modules import FairseqDropout
 from torch import nn
 
 from fairseq_s2sdm.engine.base import ramp
+from fairseq_s2sdm.engine.corpus import Corpus
 from fairseq_s2sdm.engine.task_hooks import Progress
 
 logger = logging.getLogger(__name__)
 
 WARMUP_EPOCHS, SHORTEST_WARMUP, LONGEST_WARMUP = 5, 100, 4000
-EPOCHS_TO_FULL_STRENGTH = 10
+PASSES_TO_FULL_STRENGTH = 10
 MOST_STRENGTH = 0.8  # so that every batch keeps some real pairs
 LEAST_DROPOUT = 0.1  # agreement needs two passes that differ
+STORED = ("updates", "matching", "pairs", "new_corpus_at")
 
 
 def default_warmup(updates_per_epoch: int) -> int:
@@ -39,14 +41,28 @@ class Stages:
 
     def __init__(self, cfg: Any, progress: Progress) -> None:
         self.cfg, self.progress = cfg, progress
-        self.updates, self.matching = 0, False  # these two are stored
-        self.updates_per_epoch, self.fine_tuning, self.announced = 1, False, False
-        self.dropout_is_cut = False
+        self.updates, self.matching = 0, False
+        self.pairs: int | None = None  # by which a checkpoint's corpus is told from another
+        self.new_corpus_at: int | None = None
+        self.updates_per_epoch, self.epochs_per_pass = 1, 1
+        self.fine_tuning, self.announced, self.dropout_is_cut = False, False, False
 
-    def plan(self, updates_per_epoch: int, *, pretraining: bool) -> None:
-        self.updates_per_epoch = updates_per_epoch
+    def state_dict(self) -> dict[str, Any]:
+        state = {name: getattr(self, name) for name in STORED}
+        return {name: value for name, value in state.items() if value is not None}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name in STORED:
+            setattr(self, name, state.get(name))
+
+    def plan(self, corpus: Corpus, *, pretraining: bool) -> None:
+        if self.pairs not in (None, len(corpus)):
+            self.new_corpus_at = self.updates
+        self.pairs, self.epochs_per_pass = len(corpus), corpus.epochs_per_pass()
+        self.updates_per_epoch = corpus.updates_per_epoch()
         if self.cfg.dm_augmenter_warmup is None:
-            self.cfg.dm_augmenter_warmup = default_warmup(updates_per_epoch) if pretraining else 0
+            warmup = default_warmup(self.updates_per_epoch)
+            self.cfg.dm_augmenter_warmup = warmup if pretraining else 0
 
     def ends_warmup(self) -> bool:
         """Asked before each batch. It is true for the first batch of matching alone."""
@@ -86,10 +102,18 @@ class Stages:
         times that it has seen them, and shrinks as the user's schedule lets it settle."""
         if self.cfg.dm_strength is not None:
             return self.cfg.dm_strength
-        # By fairseq's count, since the pairs of a fine-tuning are new to the model.
-        epochs, peak = self.progress.update / self.updates_per_epoch, max(self.cfg.lr)
+        peak = max(self.cfg.lr)
         pace = min(self.progress.lr / peak, 1) if peak else 1
-        return min(epochs / EPOCHS_TO_FULL_STRENGTH * pace, MOST_STRENGTH)
+        return min(self.passes / PASSES_TO_FULL_STRENGTH * pace, MOST_STRENGTH)
+
+    @property
+    def passes(self) -> float:
+        """Over the present corpus. fairseq's count starts again in a fine-tuning, but not when a
+        run goes on with other data."""
+        updates = self.progress.update
+        if self.new_corpus_at is not None:
+            updates = min(updates, self.updates - self.new_corpus_at)
+        return updates / (self.updates_per_epoch * self.epochs_per_pass)
 
     @property
     def agreement(self) -> float:

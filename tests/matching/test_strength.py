@@ -3,10 +3,13 @@
 import pytest
 import torch
 
+from fairseq_s2sdm.matching.criterion import DistributionMatchingCriterion
 from tests import toy
 
 EPOCH = 5  # updates
 DECAY = "--lr-scheduler polynomial_decay --total-num-update 200"
+MULTILINGUAL = "--task translation_multi_simple_epoch --lang-pairs de-en --langs de,en"
+WORDS = [f"{language}{number}" for language in ("de", "en") for number in range(13)]
 
 
 def strength_after(data, updates, flags=""):
@@ -38,6 +41,39 @@ def test_fine_tuning_keeps_the_augmenter_and_starts_from_no_strength(data, tmp_p
     trainer.load_checkpoint(str(tmp_path / "checkpoint_last.pt"), reset_optimizer=True)
     assert trainer.get_criterion().stages.updates == EPOCH
     assert [trainer.train_step([batch])["strength"] for batch in batches[:2]] == [0, 0.1 / EPOCH]
+
+
+@pytest.mark.parametrize(
+    ("shards", "flags"),
+    [(1, ""), (4, ""), (4, MULTILINGUAL), (1, f"{MULTILINGUAL} --virtual-epoch-size 16")],
+)
+def test_one_pass_counts_once_however_many_epochs_fairseq_makes_of_it(tmp_path, shards, flags):
+    pairs = toy.word_for_word(64)
+    folders = [
+        toy.write_folder(tmp_path / f"shard{n}", pairs[n::shards], words=WORDS)
+        for n in range(shards)
+    ]
+    assert strength_after(":".join(map(str, folders)), 64 // 8, flags) == pytest.approx(0.1)
+
+
+@pytest.mark.slow
+def test_a_run_that_goes_on_with_other_pairs_counts_passes_over_those(tmp_path, monkeypatch):
+    first, second = (
+        toy.write_folder(tmp_path / f"data{size}", toy.word_for_word(size), words=WORDS)
+        for size in (64, 8)
+    )
+    strengths, draw = [], DistributionMatchingCriterion.draw
+
+    def watched(criterion, batch, learning):
+        strengths.append(batch.strength)
+        return draw(criterion, batch, learning)
+
+    flags, folder = f"{toy.DM} --disable-validation", tmp_path / "run"
+    toy.train(first, f"{flags} --max-update 8", folder)
+    monkeypatch.setattr(DistributionMatchingCriterion, "draw", watched)
+    toy.train(second, f"{flags} --max-update 10 --reset-dataloader", folder)
+    toy.train(second, f"{flags} --max-update 12", folder)
+    assert strengths == pytest.approx([0, 0.1, 0.2, 0.3])
 
 
 def test_the_edits_and_the_swaps_follow_it(tmp_path):

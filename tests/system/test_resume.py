@@ -85,3 +85,18 @@ def test_resumed_on_another_shard(tmp_path, method):
     toy.train(data, f"{method} --max-epoch 1", tmp_path / "resumed")
     ends = [toy.train(data, f"{method} --max-epoch 3", tmp_path / n) for n in ("resumed", "whole")]
     toy.assert_identical(*map(toy.learnt, ends))
+
+
+def test_resumed_on_another_sample_of_the_languages(tmp_path):
+    words = [f"{language}{number}" for language in ("de", "en", "fr") for number in range(13)]
+    for size, language in ((150, "de"), (20, "fr")):
+        pairs = toy.word_for_word(size, language, "en")
+        data = toy.write_folder(tmp_path / "data", pairs, language, "en", words=words)
+    # Batches by tokens, so that the first two epochs differ in their number of updates.
+    flags = f"{toy.DM} --task translation_multi_simple_epoch --lang-pairs de-en,fr-en"
+    flags += " --langs de,en,fr --sampling-method temperature --sampling-temperature 5"
+    flags += " --max-tokens 80 --batch-size 80 --required-batch-size-multiple 1"
+    flags += " --disable-validation"
+    toy.train(data, f"{flags} --max-epoch 1", tmp_path / "resumed")
+    ends = [toy.train(data, f"{flags} --max-epoch 2", tmp_path / n) for n in ("resumed", "whole")]
+    toy.assert_identical(*map(toy.learnt, ends))
