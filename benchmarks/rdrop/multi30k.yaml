@@ -1,4 +1,4 @@
-# The search, one axis at a time. The other corpora take their settings from it.
+# The search, one axis at a time. The other corpora try settings from it.
 version: 1
 methods:
   rdrop:
