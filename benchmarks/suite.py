@@ -148,6 +148,11 @@ def compare(
         subprocess.run([*command, *step, "--", *for_training], check=True)
 
 
+def config_of(corpus: str, folder: Path) -> Path:
+    own = folder / f"{corpus}.yaml"
+    return own if own.exists() else folder / "default.yaml"
+
+
 def table(rows: Sequence[Row]) -> str:
     shown, last = [], None
     for row in rows:
@@ -176,7 +181,9 @@ def page_of(runs: Sequence[Row]) -> str:
 def main() -> None:
     parser = parser_of(__doc__, KNOWN, CORPORA, RECORD)
     parser.add_argument(
-        "--configs", type=Path, help="a folder with each corpus's --config, as iwslt.yaml"
+        "--configs",
+        type=Path,
+        help="a folder with a corpus's --config as multi30k.yaml, and the others' as default.yaml",
     )
     args, unknown = parser.parse_known_args()
     flags, for_training = split_flags(unknown)
@@ -188,7 +195,7 @@ def main() -> None:
         out.mkdir(parents=True, exist_ok=True)
         if not (out / "data").exists():
             prepare(KNOWN[name], args.root, out)
-        config = ["--config", str(args.configs / f"{name}.yaml")] if args.configs else []
+        config = ["--config", str(config_of(name, args.configs))] if args.configs else []
         compare(out, "comparison", [*flags, *config], for_training, args.run)
         runs += record.runs_in(out / "comparison", name, for_training)
         if args.record:

@@ -31,6 +31,12 @@ CAPTIONER = "--task s2sdm_captioning --decoder-embed-dim 16 --decoder-hidden-siz
 MLE = "--criterion label_smoothed_cross_entropy"
 DM = "--criterion distribution_matching --dm-augmenter-width 8"
 PARALLEL = f"{DM} --dm-source-augmenter parallel --dm-target-augmenter parallel"  # these warm up
+MULTILINGUAL = "--task translation_multi_simple_epoch --lang-pairs de-en --langs de,en"
+
+
+def words_of(*languages):
+    """All that `word_for_word` can write, as one dictionary for several folders."""
+    return [f"{language}{number}" for language in languages for number in range(13)]
 
 
 def augmenters(source, target=None):

@@ -11,6 +11,7 @@ import torch
 from fairseq import utils
 from fairseq.data import data_utils
 from fairseq.data.multilingual.sampled_multi_dataset import SampledMultiDataset
+from fairseq.data.multilingual.sampled_multi_epoch_dataset import SampledMultiEpochDataset
 from torch import Tensor
 from torch.utils.data import ConcatDataset
 
@@ -109,8 +110,11 @@ class Corpus:
 
 
 def first_epoch(task: Any, split: str) -> Any:
-    resampled = isinstance(task.datasets.get(split), SampledMultiDataset)
-    if resampled or (split in task.datasets and task.has_sharded_data(split)):
+    dataset = task.datasets.get(split)
+    resampled = isinstance(dataset, SampledMultiEpochDataset) or (
+        isinstance(dataset, SampledMultiDataset) and dataset.sample_ratios is not None
+    )
+    if resampled or (dataset is not None and task.has_sharded_data(split)):
         task = copy.copy(task)
         task.datasets = {}
         task.load_dataset(split, epoch=1, combine=True)

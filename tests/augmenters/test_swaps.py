@@ -166,7 +166,7 @@ def test_swaps_and_agreement_answer_to_their_own_flags(tmp_path, flags, swapped,
 
 @pytest.mark.parametrize("tags", ["--encoder-langtok tgt --decoder-langtok", ""])
 def test_a_swap_keeps_both_languages_and_the_tags(tmp_path, tags):
-    words = [f"{language}{number}" for language in ("de", "en", "fr") for number in range(13)]
+    words = toy.words_of("de", "en", "fr")
     for direction in (("de", "en"), ("de", "fr"), ("fr", "en")):
         toy.write_folder(tmp_path, toy.word_for_word(60, *direction), *direction, words=words)
     task = "--task translation_multi_simple_epoch --lang-pairs de-en,de-fr,fr-en --langs de,en,fr"

@@ -8,7 +8,7 @@ from tests import toy
 
 pytestmark = pytest.mark.slow
 
-WORDS = [f"{language}{number}" for language in ("de", "en", "fr") for number in range(13)]
+WORDS = toy.words_of("de", "en", "fr")
 MANY = "--task translation_multi_simple_epoch --lang-pairs de-en,en-fr,fr-de --langs de,en,fr"
 MBART = "--task translation_from_pretrained_bart --langs de,en,fr -s de -t en"
 SET_UPS = [

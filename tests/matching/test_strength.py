@@ -8,8 +8,7 @@ from tests import toy
 
 EPOCH = 5  # updates
 DECAY = "--lr-scheduler polynomial_decay --total-num-update 200"
-MULTILINGUAL = "--task translation_multi_simple_epoch --lang-pairs de-en --langs de,en"
-WORDS = [f"{language}{number}" for language in ("de", "en") for number in range(13)]
+WORDS = toy.words_of("de", "en")
 
 
 def strength_after(data, updates, flags=""):
@@ -45,7 +44,7 @@ def test_fine_tuning_keeps_the_augmenter_and_starts_from_no_strength(data, tmp_p
 
 @pytest.mark.parametrize(
     ("shards", "flags"),
-    [(1, ""), (4, ""), (4, MULTILINGUAL), (1, f"{MULTILINGUAL} --virtual-epoch-size 16")],
+    [(1, ""), (4, ""), (4, toy.MULTILINGUAL), (1, f"{toy.MULTILINGUAL} --virtual-epoch-size 16")],
 )
 def test_one_pass_counts_once_however_many_epochs_fairseq_makes_of_it(tmp_path, shards, flags):
     pairs = toy.word_for_word(64)

@@ -75,7 +75,7 @@ def test_stock_interactive_decodes_an_average_of_checkpoints(trained):
 
 
 def test_the_hydra_example_matches_and_its_checkpoint_decodes(tmp_path):
-    words = [f"{language}{number}" for language in ("de", "en") for number in range(13)]
+    words = toy.words_of("de", "en")
     data = toy.write_folder(tmp_path / "data", toy.word_for_word(16), words=words)
     example = Path(__file__).parents[2] / "examples/existing_setup"
     flags = f"task.data={data} optimization.max_update=2 +criterion.dm_augmenter_warmup=1"

@@ -15,7 +15,6 @@ BUDGET = (
     "--max-update 40 --dm-augmenter-warmup 20 --save-interval-updates 3 --keep-interval-updates 1"
 )
 QUIET = "--log-interval 1 --no-epoch-checkpoints --disable-validation --store-ema"
-MULTILINGUAL = "--task translation_multi_simple_epoch --lang-pairs de-en --langs de,en"
 
 
 def kill_after(arguments, update):
@@ -71,12 +70,12 @@ def test_the_default_resumes_within_an_epoch_at_the_same_strength(tmp_path, flag
     [
         f"{toy.augmenters('uniform', 'parallel')} --dm-augmenter-warmup 2",
         "--criterion raml",
-        f"{toy.PARALLEL} --dm-augmenter-warmup 2 --dm-strength 1 {MULTILINGUAL}",
-        f"{toy.DM} --dm-strength 1 {MULTILINGUAL}",
+        f"{toy.PARALLEL} --dm-augmenter-warmup 2 --dm-strength 1 {toy.MULTILINGUAL}",
+        f"{toy.DM} --dm-strength 1 {toy.MULTILINGUAL}",
     ],
 )
 def test_resumed_on_another_shard(tmp_path, method):
-    words = [f"{language}{number}" for language in ("de", "en") for number in range(13)]
+    words = toy.words_of("de", "en")
     shards = [
         toy.write_folder(tmp_path / f"shard{size}", toy.word_for_word(16, words=size), words=words)
         for size in (6, 12)
@@ -88,7 +87,7 @@ def test_resumed_on_another_shard(tmp_path, method):
 
 
 def test_resumed_on_another_sample_of_the_languages(tmp_path):
-    words = [f"{language}{number}" for language in ("de", "en", "fr") for number in range(13)]
+    words = toy.words_of("de", "en", "fr")
     for size, language in ((150, "de"), (20, "fr")):
         pairs = toy.word_for_word(size, language, "en")
         data = toy.write_folder(tmp_path / "data", pairs, language, "en", words=words)
