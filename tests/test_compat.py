@@ -17,6 +17,7 @@ from fairseq.data import Dictionary
 from fairseq.file_io import PathManager
 from fairseq.logging import meters
 from fairseq_cli import generate, interactive
+from omegaconf import AnyNode, OmegaConf
 
 from tests import toy
 from tests.commands import logged, run
@@ -259,3 +260,22 @@ def test_replace_unk_takes_the_aligned_source_word(ignorant, monkeypatch, capsys
     assert printed("H", "--replace-unk") == expected
     assert expected[1] == ["b", "Köln"]
     assert printed("H", "--replace-unk table")[1] == ["b", "Cologne"]
+
+
+def test_an_assigned_setting_is_a_copy_that_belongs_to_its_new_tree():
+    old = OmegaConf.create({"rate": 1, "part": {"sizes": [2], "rate": "${rate}"}})
+    new = OmegaConf.create({"rate": 3})
+    new.part = old.part
+    new.part.sizes.append(4)
+    assert OmegaConf.to_container(old.part, resolve=True) == {"sizes": [2], "rate": 1}
+    assert OmegaConf.to_container(new.part, resolve=True) == {"sizes": [2, 4], "rate": 3}
+
+
+def test_assigning_a_setting_copies_none_of_its_neighbours(monkeypatch):
+    old, new, copied = OmegaConf.create({"part": {"a": 1}, "other": 2}), OmegaConf.create(), []
+    stock = AnyNode.__deepcopy__
+    monkeypatch.setattr(
+        AnyNode, "__deepcopy__", lambda node, memo: copied.append(node) or stock(node, memo)
+    )
+    new.part = old.part
+    assert copied == [1]

@@ -1,5 +1,6 @@
 """The repairs themselves. They change objects in memory, never fairseq's files."""
 
+import copy
 import functools
 import importlib
 import importlib.util
@@ -7,7 +8,7 @@ import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from fairseq_s2sdm_compat import checkpoints, importing, resuming, saving, unknown_words
@@ -46,6 +47,7 @@ def with_repairs(execute: Callable[[ModuleType], None]) -> Callable[[ModuleType]
         saving.find_best_checkpoints_by_chrf()
         resuming.broadcast_any_object()
         resuming.start_moving_average_from_model()
+        copy_only_assigned_settings()
         turn_off_encoder_fast_path()
         keep_bart_task_arguments()
         find_installed_plugin()
@@ -58,6 +60,21 @@ def hide_tensorboard_advice() -> None:
     logging.getLogger("fairseq.tasks.text_to_speech").addFilter(
         lambda record: "install tensorboardX" not in record.getMessage()
     )
+
+
+def copy_only_assigned_settings() -> None:
+    """To assign a node, omegaconf 2.0 copies its whole tree, and then drops all but the node.
+
+    That takes about a second each time that fairseq reads a set of flags.
+    """
+    from omegaconf import __version__, basecontainer
+
+    def copy_without_parent(node: Any) -> Any:
+        parent = node._get_parent()
+        return copy.deepcopy(node, {id(parent): parent})
+
+    if __version__.startswith("2.0."):  # where that module copies nothing else
+        vars(basecontainer)["copy"] = SimpleNamespace(deepcopy=copy_without_parent)
 
 
 def turn_off_encoder_fast_path() -> None:
