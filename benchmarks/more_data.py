@@ -1,4 +1,4 @@
-"""Measures what text in one language and a dictionary buy, beside the same pairs alone.
+"""Measures what more text, a dictionary and a pretrained parent buy, beside the pairs alone.
 
     python benchmarks/more_data.py CORPORA --out more --only multi30k multi30k+text
 
@@ -7,8 +7,9 @@ Flags that this script does not know, such as --methods, go to `s2sdm compare`.
 """
 
 import shlex
+import subprocess
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -17,9 +18,9 @@ import record
 import regex
 import suite
 from record import Row
-from suite import CORPORA, Corpus, compare, cut, parser_of, prepare, split_flags, splits
+from suite import CORPORA, S2SDM, Corpus, compare, cut, parser_of, prepare, split_flags, splits
 
-from fairseq_s2sdm.files import file_lines, read_json, read_text, write_text
+from fairseq_s2sdm.files import file_lines, read_json, read_text, write_lines, write_text
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.readers.pairs import read_table
 from fairseq_s2sdm.text.readers.word_lists import senses
@@ -37,6 +38,8 @@ class Setting(NamedTuple):
     corpus: Corpus
     texts: Sequence[tuple[str, str, slice]] = ()  # a language, its file and the lines taken
     word_list: str | None = None  # the flag that is given dictionary.tsv
+    parent: str | None = None
+    kept: Mapping[str, slice] = {"valid": slice(100)}  # of a parent's sets: it decodes slowly
 
 
 MULTI30K, LUGANDA = CORPORA["multi30k"], CORPORA["luganda"]
@@ -45,11 +48,15 @@ CHEROKEE = Corpus("English to Cherokee", "-s en -t chr", "cherokee-en", FILES)
 ASHANINKA = Corpus("Spanish to Asháninka", "-s es -t cni", "americasnlp/ashaninka", FILES)
 # The two halves come from different pairs, so that neither translates the other.
 HALVES = ("en", "train.en.gz", slice(5_000, 17_000)), ("de", "train.de.gz", slice(17_000, None))
+T5 = "google-t5/t5-small"
 SETTINGS = {
     "multi30k": Setting(MULTI30K),
     "multi30k+text": Setting(MULTI30K, [("en", "train.en.gz", slice(5_000, None))]),
     "multi30k+half": Setting(MULTI30K, HALVES[:1]),
     "multi30k+half+source": Setting(MULTI30K, HALVES),
+    "multi30k+dictionary": Setting(MULTI30K, word_list="--dictionary"),
+    "multi30k+appended": Setting(MULTI30K, word_list="--train"),
+    "multi30k+parent": Setting(MULTI30K, parent=T5),
     "cherokee": Setting(CHEROKEE),
     "cherokee+text": Setting(CHEROKEE, [("chr", "monolingual.chr.gz", EVERY_LINE)]),
     "ashaninka": Setting(ASHANINKA),
@@ -57,37 +64,40 @@ SETTINGS = {
     "luganda": Setting(LUGANDA),
     "luganda+dictionary": Setting(LUGANDA, word_list="--dictionary"),
     "luganda+appended": Setting(LUGANDA, word_list="--train"),
+    "luganda+parent": Setting(LUGANDA, parent=T5, kept={"valid": slice(100), "test": slice(300)}),
 }
 
 
+def prepare_for_parent(setting: Setting, root: Path, out: Path) -> None:
+    """The same sentences in the parent's subwords. Its sources keep their capitals."""
+    (alone := out / "alone").mkdir(exist_ok=True)
+    if not (alone / "data").exists():
+        prepare(setting.corpus, root, alone)
+    data = DataFolder.open(alone / "data")
+    words = ["-s", data.source_lang, "-t", data.target_lang, "--like", str(setting.parent)]
+    for split in ("train", "valid", "test"):
+        kept = setting.kept.get(split, EVERY_LINE)
+        targets = data.references(split)[kept]
+        if "--lowercase" in setting.corpus.flags:  # the suite's scores then ignore case
+            targets = [line.lower() for line in targets]
+        write_lines(out / f"{split}.{data.source_lang}", data.sources(split)[kept])
+        write_lines(out / f"{split}.{data.target_lang}", targets)
+        words += [f"--{split}", str(out / split)]
+    subprocess.run([S2SDM, "prepare", *words, "--out", out / "data"], check=True)
+
+
 def prepare_setting(setting: Setting, root: Path, out: Path) -> None:
+    if setting.parent:
+        prepare_for_parent(setting, root, out)
+        return
     folder, more = root / setting.corpus.folder, list[str | Path]()
     for language, name, kept in setting.texts:
         cut(folder / name, kept, text := out / f"monolingual.{language}")
         more += ["--monolingual", f"{language}={text}"]
     if flag := setting.word_list:
-        pairs = [folder / setting.corpus.files["train"]] if flag == "--train" else []
-        more += [flag, *pairs, folder / "dictionary.tsv"]
+        pairs = out / "train" if setting.corpus.kept else folder / setting.corpus.files["train"]
+        more += [flag, *[pairs] * (flag == "--train"), folder / "dictionary.tsv"]
     prepare(setting.corpus, root, out, *more)
-
-
-def compare_at_equal_cost(out: Path, for_training: Sequence[str]) -> list[str]:
-    """MLE again, for as many more updates as matching took more time, on the same reverse run.
-
-    A budget below the reverse run's default one shortens that too, and so makes another.
-    Returns the flags that the run was given.
-    """
-    runs = read_json(out / "comparison/results.json")["runs"]
-    mle, dm = ([run for run in runs if run["method"] == method] for method in ("mle", "dm"))
-    if not dm:
-        raise SystemExit("--equal-cost needs the method dm")
-    ratio = fmean(run["cpu_seconds"] for run in dm) / fmean(run["cpu_seconds"] for run in mle)
-    (out / "equal-cost").mkdir(exist_ok=True)
-    if not (shared := out / "equal-cost/runs").exists():
-        shared.symlink_to("../comparison/runs")
-    flags = [*for_training, "--max-update", str(round(ratio * mle[0]["updates"]))]
-    compare(out, "equal-cost", ["--methods", "mle", "--seeds", str(len(mle))], flags)
-    return flags
 
 
 def words_of(text: str) -> str:
@@ -101,12 +111,14 @@ def dictionary_words(folder: Path, data: DataFolder) -> list[tuple[int, set[str]
     Only senses that the reference uses count, and none that is a copy of the word.
     """
     languages, meanings = (data.source_lang, data.target_lang), defaultdict(set)
-    for entry in read_table(folder / "dictionary.tsv", languages)[0]:
+    entries = read_table(folder / "dictionary.tsv", languages)[0]
+    for entry in entries:
         for word, meaning in senses((entry[0], entry[1])):
             if words_of(meaning) not in (words_of(word), words_of("")):
                 meanings[words_of(word).strip()].add(words_of(meaning))
-    pairs = read_table(folder / LUGANDA.files["train"], languages)[0]
-    trained = {word for pair in pairs for word in words_of(pair[0]).split()}
+    appended = {words_of(entry[0]) for entry in entries}
+    sentences = set(map(words_of, data.sources("train"))) - appended
+    trained = {word for sentence in sentences for word in sentence.split()}
     return [
         (row, used)
         for row, (source, reference) in enumerate(
@@ -135,7 +147,7 @@ def runs_in(comparison: Path, name: str, root: Path, flags: Sequence[str]) -> li
     """The record's lines for a comparison, with the two columns that the suite lacks."""
     corpus, runs = SETTINGS[name].corpus, record.runs_in(comparison, name, flags)
     wanted = []
-    if corpus is LUGANDA:
+    if (root / corpus.folder / "dictionary.tsv").exists():
         wanted = dictionary_words(
             root / corpus.folder, DataFolder.open(comparison.with_name("data"))
         )
@@ -176,27 +188,17 @@ def page_of(runs: Sequence[Row]) -> str:
 
 
 def main() -> None:
-    parser = parser_of(__doc__, SETTINGS, SETTINGS, RECORD)
-    parser.add_argument(
-        "--equal-cost",
-        action="store_true",
-        help="where there is text in one language, also give MLE the CPU time that dm took",
-    )
-    args, unknown = parser.parse_known_args()
-    if args.equal_cost and args.run:
-        parser.error("--equal-cost needs the times of all runs, so it cannot go with --run")
+    args, unknown = parser_of(__doc__, SETTINGS, SETTINGS, RECORD).parse_known_args()
     flags, for_training = split_flags(unknown)
     runs = []
     for name in args.only:
-        out = args.out / name
+        setting, out = SETTINGS[name], args.out / name
         out.mkdir(parents=True, exist_ok=True)
         if not (out / "data").exists():
-            prepare_setting(SETTINGS[name], args.root, out)
-        compare(out, "comparison", flags, for_training, args.run)
+            prepare_setting(setting, args.root, out)
+        start = ["--from", setting.parent] if setting.parent else []
+        compare(out, "comparison", [*flags, *start], for_training, args.run)
         runs += runs_in(out / "comparison", name, args.root, for_training)
-        if args.equal_cost and SETTINGS[name].texts:
-            longer = compare_at_equal_cost(out, for_training)
-            runs += runs_in(out / "equal-cost", name, args.root, longer)
         if args.record:
             record.add(RECORD, runs)
     print(table(runs))

@@ -41,7 +41,8 @@ def do_runs(plan: Plan, runs: Sequence[Run], jobs: int | None) -> None:
     if not left:
         return
     environments = job_environments(len(left), jobs, cpu="--cpu" in left[0].flags)
-    back_translate(left[0])
+    for run in left:
+        back_translate(run)
     device = "GPU" if environments[0]["CUDA_VISIBLE_DEVICES"] else "CPU"
     logger.info(
         f"{len(left)} to run, {left[0].planned_updates:,} updates each,"

@@ -85,10 +85,14 @@ def plan_comparison(
         recipe, runs = make_recipe(dataset, given, begun, gpu=gpu), []
         for method in methods:
             _check_method(method, recipe)
-        reverse = _plan_reverse(recipe, out.resolve() / "runs", gpu=gpu)
+        reverses = {
+            method.name: _plan_reverse(recipe, method.flags, out.resolve() / "runs", gpu=gpu)
+            for method in methods
+        }
         # Seed by seed, so that a comparison cut short has something of every method.
         for seed in range(1, seeds + 1):
             for method in methods:
+                reverse = reverses[method.name]
                 for settings in method.grid:
                     flags = recipe.for_method(method.flags | settings) | {"--seed": str(seed)}
                     folder = out.resolve() / "runs" / namer.name(method.name, flags, reverse)
@@ -120,16 +124,17 @@ def plan_training(dataset: Dataset, out: Path, given: Flags, start: Path | None 
         recipe = make_recipe(dataset, given, begun, gpu=gpu)
         flags = recipe.for_method(own) | {"--seed": "1"} | given
         seed = check_with_fairseq(flags, dataset, "this run").seed
-        reverse = _plan_reverse(recipe, runs, gpu=gpu)
+        reverse = _plan_reverse(recipe, own, runs, gpu=gpu)
         folder = runs / RunNamer(dataset).name("train", flags, reverse)
         return [Run("training", {}, seed, dataset, flags, recipe.updates, folder, tested, reverse)]
 
     return _as_first_planned(runs_on, given)[0]
 
 
-def _plan_reverse(served: Recipe, runs: Path, *, gpu: bool) -> Run | None:
-    """Maximum likelihood, for no more updates than the runs that it serves. They all share it.
+def _plan_reverse(served: Recipe, method: Flags, runs: Path, *, gpu: bool) -> Run | None:
+    """For no more updates than the runs that it serves, which share it over all their seeds.
 
+    It learns by matching if their `method` does, and otherwise by maximum likelihood.
     A pretrained parent serves both directions. A model of ours knows only its own.
     """
     if (dataset := served.dataset.reverse()) is None:
@@ -143,8 +148,9 @@ def _plan_reverse(served: Recipe, runs: Path, *, gpu: bool) -> Run | None:
         start = open_start(Path(parent), dataset, given)
     updates = min(make_recipe(dataset, given, start, gpu=gpu).updates, served.updates)
     recipe = make_recipe(dataset, given | {"--max-update": str(updates)}, start, gpu=gpu)
-    flags = recipe.for_method(METHODS[BASELINE].flags) | {"--seed": "1"}
-    its_own = _plan_reverse(recipe, runs, gpu=gpu)
+    matches = method["--criterion"] == METHODS["dm"].flags["--criterion"]
+    flags = recipe.for_method(METHODS["dm" if matches else BASELINE].flags) | {"--seed": "1"}
+    its_own = _plan_reverse(recipe, method, runs, gpu=gpu)
     folder = runs / RunNamer(dataset).name("reverse", flags, its_own)
     return ReverseRun("back-translation", {}, 1, dataset, flags, updates, folder, False, its_own)
 

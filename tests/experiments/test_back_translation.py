@@ -8,13 +8,14 @@ from fairseq import tasks
 
 from fairseq_s2sdm import Translator, UserError
 from fairseq_s2sdm.cli.main import main
+from fairseq_s2sdm.experiments import back_translation, compare
 from fairseq_s2sdm.experiments.datasets import open_dataset
 from fairseq_s2sdm.experiments.fine_tuning import inheritance_of
 from fairseq_s2sdm.experiments.flags import flags_in
 from fairseq_s2sdm.experiments.methods import select_methods
 from fairseq_s2sdm.experiments.plan import plan_comparison, plan_training
 from fairseq_s2sdm.experiments.run import Execution
-from fairseq_s2sdm.files import write_lines
+from fairseq_s2sdm.files import write_json, write_lines
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.proposals import propose_sources
 from fairseq_s2sdm.text.extras import Extras
@@ -116,7 +117,30 @@ def test_the_first_proposal_is_fairseqs_greedy_output_and_the_others_differ(tmp_
 
 
 @pytest.mark.slow
-def test_all_runs_share_one_reverse_run_and_are_sized_for_all_the_text(tmp_path):
+def test_a_comparison_trains_one_reverse_model_by_matching_and_one_for_its_rivals(
+    tmp_path, monkeypatch
+):
+    data = open_dataset(folder_with(tmp_path / "data", 0, 1).path)
+    plan = plan_comparison(data, tmp_path, select_methods(["rdrop", "dm"]), seeds=2, given={})
+    trained = []
+
+    def finish(runs, _environments):
+        for run in runs:
+            trained.append((run.flags["--source-lang"], run.flags["--criterion"]))
+            run.folder.mkdir(parents=True)
+            write_json(run.history_file, {"valid": [{"chrf++": 50}]})
+            write_lines(run.translations_file, [])
+
+    monkeypatch.setattr(back_translation, "finish_runs", finish)
+    monkeypatch.setattr(compare, "finish_runs", lambda *_: None)
+    compare.do_runs(plan, plan.runs, jobs=1)
+    mle, dm = "label_smoothed_cross_entropy", "distribution_matching"
+    assert trained == [("de", mle), ("en", mle), ("de", dm), ("en", dm)]
+    assert [run.reverse.flags["--criterion"] for run in plan.runs] == 2 * [mle, mle, dm]
+
+
+@pytest.mark.slow
+def test_all_seeds_share_one_reverse_run_and_are_sized_for_all_the_text(tmp_path):
     def runs_on(*sides, flags=""):
         data = open_dataset(folder_with(tmp_path / f"data{sides}", *sides).path)
         methods, given = select_methods([]), flags_in(f"--max-tokens 30 --lr 0.1 {flags}")
