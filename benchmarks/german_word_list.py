@@ -28,7 +28,7 @@ def counts_in(text: Path) -> Counter[str]:
 def pairs_in(ding: Path) -> Iterator[tuple[str, str]]:
     """A line has its two languages on either side of `::`, and a word's forms between bars."""
     for line in file_lines(ding, any_size=True):
-        german, _, english = line.casefold().partition(" :: ")
+        german, _, english = line.lower().partition(" :: ")
         if not line.startswith("#"):
             for form in zip(german.split(" | "), english.split(" | "), strict=False):
                 for word, meaning in senses(form):

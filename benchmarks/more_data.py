@@ -102,7 +102,7 @@ def prepare_setting(setting: Setting, root: Path, out: Path) -> None:
 
 def words_of(text: str) -> str:
     """With a space at each end, so that `in` finds whole words."""
-    return f" {' '.join(WORD.findall(text.casefold()))} "
+    return f" {' '.join(WORD.findall(text.lower()))} "
 
 
 def dictionary_words(folder: Path, data: DataFolder) -> list[tuple[int, set[str]]]:

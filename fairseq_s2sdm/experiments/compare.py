@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 from tabulate import tabulate
 
@@ -40,15 +41,33 @@ def do_runs(plan: Plan, runs: Sequence[Run], jobs: int | None) -> None:
         logger.info(f"{len(runs) - len(left)} of {len(runs)} runs are already finished")
     if not left:
         return
+    if not (left := _with_sources(left)):
+        return
     environments = job_environments(len(left), jobs, cpu="--cpu" in left[0].flags)
-    for run in left:
-        back_translate(run)
     device = "GPU" if environments[0]["CUDA_VISIBLE_DEVICES"] else "CPU"
     logger.info(
         f"{len(left)} to run, {left[0].planned_updates:,} updates each,"
         f" {len(environments)} at a time on the {device}. Logs are under {plan.out / 'runs'}"
     )
     finish_runs(left, environments)
+
+
+def _with_sources(runs: Sequence[Run]) -> list[Run]:
+    """Back-translates for `runs`. Where that fails, so do the runs that need it, and no others."""
+    causes: dict[Path | None, UserError] = {}
+    ready = []
+    for run in runs:
+        reverse = run.reverse.folder if run.reverse else None
+        if reverse not in causes:
+            try:
+                back_translate(run)
+                ready.append(run)
+                continue
+            except UserError as error:
+                causes[reverse] = error
+        run.folder.mkdir(parents=True, exist_ok=True)
+        write_text(run.failure_file, f"{causes[reverse]}\n")
+    return ready
 
 
 def collect(plan: Plan) -> Json:

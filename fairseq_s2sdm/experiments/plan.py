@@ -31,7 +31,8 @@ FINETUNE = "--finetune-from-model"
 FILE_FLAG_ENDINGS = ("-model", "-path", "-codes")
 # All that a reverse run takes of the user's flags. The rest were chosen for another model.
 FOR_REVERSE_TOO = ("--cpu", "--fp16", "--bf16", "--amp")
-FOR_PARENT_TOO = ("--lora-rank", "--lr", "--max-tokens", "--batch-size", "--update-freq")
+FOR_PARENT_TOO = flags_in("--lora-rank --optimizer --lr --max-tokens --batch-size --update-freq")
+FOR_MATCHING_TOO = ("--dm-grid-slices", "--dm-source-samples")  # they bound its memory
 
 SET_BY_COMPARE = {
     "--criterion": "use --methods",
@@ -134,7 +135,7 @@ def plan_training(dataset: Dataset, out: Path, given: Flags, start: Path | None 
 def _plan_reverse(served: Recipe, method: Flags, runs: Path, *, gpu: bool) -> Run | None:
     """For no more updates than the runs that it serves, which share it over all their seeds.
 
-    It learns by matching if their `method` does, and otherwise by maximum likelihood.
+    It learns by matching if their `method` matches with no preset, which would name a rival.
     A pretrained parent serves both directions. A model of ours knows only its own.
     """
     if (dataset := served.dataset.reverse()) is None:
@@ -148,9 +149,11 @@ def _plan_reverse(served: Recipe, method: Flags, runs: Path, *, gpu: bool) -> Ru
         start = open_start(Path(parent), dataset, given)
     updates = min(make_recipe(dataset, given, start, gpu=gpu).updates, served.updates)
     recipe = make_recipe(dataset, given | {"--max-update": str(updates)}, start, gpu=gpu)
-    matches = method["--criterion"] == METHODS["dm"].flags["--criterion"]
-    flags = recipe.for_method(METHODS["dm" if matches else BASELINE].flags) | {"--seed": "1"}
-    its_own = _plan_reverse(recipe, method, runs, gpu=gpu)
+    main, own = served.for_method(method), METHODS[BASELINE].flags
+    if main["--criterion"] == METHODS["dm"].flags["--criterion"] and "--dm-preset" not in main:
+        own = METHODS["dm"].flags | {flag: main[flag] for flag in FOR_MATCHING_TOO if flag in main}
+    flags = recipe.for_method(own) | {"--seed": "1"}
+    its_own = _plan_reverse(recipe, own, runs, gpu=gpu)
     folder = runs / RunNamer(dataset).name("reverse", flags, its_own)
     return ReverseRun("back-translation", {}, 1, dataset, flags, updates, folder, False, its_own)
 

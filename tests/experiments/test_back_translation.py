@@ -140,6 +140,45 @@ def test_a_comparison_trains_one_reverse_model_by_matching_and_one_for_its_rival
 
 
 @pytest.mark.slow
+def test_a_preset_gets_the_rivals_reverse_model_and_matching_keeps_its_bounds_on_memory(tmp_path):
+    data = open_dataset(folder_with(tmp_path / "data", 1).path)
+
+    def reverse_of(flags):
+        return plan_training(data, tmp_path / "model", flags_in(flags)).reverse
+
+    plain = reverse_of("--criterion label_smoothed_cross_entropy")
+    assert reverse_of("--dm-preset switchout").folder == plain.folder
+    flags = reverse_of("--dm-grid-slices 2 --dm-swap-rate 0.1").flags
+    assert (flags["--criterion"], flags["--dm-grid-slices"]) == ("distribution_matching", "2")
+    assert "--dm-swap-rate" not in flags
+
+
+@pytest.mark.slow
+def test_a_failed_reverse_run_is_tried_once_and_fails_only_the_runs_that_need_it(
+    tmp_path, monkeypatch
+):
+    data = open_dataset(folder_with(tmp_path / "data", 1).path)
+    plan = plan_comparison(data, tmp_path, select_methods(["dm"]), seeds=2, given={})
+    tried, trained = [], []
+
+    def finish(runs, _environments):
+        (run,) = runs
+        tried.append(run.flags["--criterion"])
+        run.folder.mkdir(parents=True, exist_ok=True)
+        write_json(run.history_file, {"valid": [{"chrf++": 50}]})
+        matches = tried[-1] == "distribution_matching"
+        write_lines(run.failure_file if matches else run.translations_file, ["out of memory"])
+
+    monkeypatch.setattr(back_translation, "finish_runs", finish)
+    monkeypatch.setattr(compare, "finish_runs", lambda runs, _: trained.extend(runs))
+    compare.do_runs(plan, plan.runs, jobs=1)
+    assert len(tried) == 2
+    assert [run.method for run in trained] == ["mle", "mle"]
+    cause = "back-translation failed: out of memory"
+    assert [run.failure for run in plan.runs] == 2 * [None, cause]
+
+
+@pytest.mark.slow
 def test_all_seeds_share_one_reverse_run_and_are_sized_for_all_the_text(tmp_path):
     def runs_on(*sides, flags=""):
         data = open_dataset(folder_with(tmp_path / f"data{sides}", *sides).path)
