@@ -46,14 +46,10 @@ MULTI30K, LUGANDA = CORPORA["multi30k"], CORPORA["luganda"]
 FILES = splits("train", "dev", "test")
 CHEROKEE = Corpus("English to Cherokee", "-s en -t chr", "cherokee-en", FILES)
 ASHANINKA = Corpus("Spanish to Asháninka", "-s es -t cni", "americasnlp/ashaninka", FILES)
-# The two halves come from different pairs, so that neither translates the other.
-HALVES = ("en", "train.en.gz", slice(5_000, 17_000)), ("de", "train.de.gz", slice(17_000, None))
 T5 = "google-t5/t5-small"
 SETTINGS = {
     "multi30k": Setting(MULTI30K),
     "multi30k+text": Setting(MULTI30K, [("en", "train.en.gz", slice(5_000, None))]),
-    "multi30k+half": Setting(MULTI30K, HALVES[:1]),
-    "multi30k+half+source": Setting(MULTI30K, HALVES),
     "multi30k+dictionary": Setting(MULTI30K, word_list="--dictionary"),
     "multi30k+appended": Setting(MULTI30K, word_list="--train"),
     "multi30k+parent": Setting(MULTI30K, parent=T5),
@@ -135,12 +131,12 @@ def share_right(wanted: Sequence[tuple[int, set[str]]], translations: Path) -> f
 
 
 def reverse_seconds(run_folder: Path) -> float:
-    """The training time of the runs whose sources this one needed, at first hand or second."""
+    """The training time of the run whose sources this one needed."""
     words = shlex.split(read_text(run_folder / "commands.sh"))
     if SOURCES_FLAG not in words:
         return 0
     reverse = run_folder.with_name(Path(words[words.index(SOURCES_FLAG) + 1]).parent.name)
-    return read_json(reverse / "trained.json")["cpu_seconds"] + reverse_seconds(reverse)
+    return read_json(reverse / "trained.json")["cpu_seconds"]
 
 
 def runs_in(comparison: Path, name: str, root: Path, flags: Sequence[str]) -> list[Row]:

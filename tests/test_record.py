@@ -78,12 +78,12 @@ def test_the_readme_repeats_the_record(suite, record):
         assert shown == pytest.approx(recorded, abs=0.051)
 
 
-def test_reverse_time_is_that_of_the_runs_that_were_needed(record, tmp_path):
-    needs = {"dm": "reverse-b", "reverse-b": "reverse-a", "reverse-a": None, "reverse-unused": None}
+def test_reverse_time_is_that_of_the_run_that_was_needed(record, tmp_path):
+    needs = {"dm": "reverse-b", "mle": "reverse-a", "reverse-a": None, "reverse-b": None}
     for seconds, (name, needed) in zip([1, 20, 300, 4000], needs.items(), strict=True):
         (folder := tmp_path / name).mkdir()
         flag = f"--synthetic-sources-path '/moved since/{needed}/sources.tsv'" if needed else ""
         (folder / "commands.sh").write_text(f"fairseq-train data {flag}\n")
         (folder / "trained.json").write_text(f'{{"cpu_seconds": {seconds}}}')
     reverse_seconds = importlib.import_module("more_data").reverse_seconds
-    assert [reverse_seconds(tmp_path / name) for name in needs] == [320, 300, 0, 0]
+    assert [reverse_seconds(tmp_path / name) for name in needs] == [4000, 300, 0, 0]

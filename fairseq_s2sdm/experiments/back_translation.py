@@ -39,10 +39,9 @@ class ReverseRun(Run):
 
 
 def back_translate(run: Run) -> None:
-    """Finishes the reverse runs that `run` needs, the deepest first."""
+    """Finishes the reverse run that `run` needs, if any."""
     if (reverse := run.reverse) is None or reverse.is_finished:
         return
-    back_translate(reverse)
     source, target = (reverse.flags[f"--{side}-lang"] for side in ("source", "target"))
     logger.info(
         f"First training {source} to {target} for {reverse.planned_updates:,} updates, to "

@@ -153,9 +153,8 @@ def _plan_reverse(served: Recipe, method: Flags, runs: Path, *, gpu: bool) -> Ru
     if main["--criterion"] == METHODS["dm"].flags["--criterion"] and "--dm-preset" not in main:
         own = METHODS["dm"].flags | {flag: main[flag] for flag in FOR_MATCHING_TOO if flag in main}
     flags = recipe.for_method(own) | {"--seed": "1"}
-    its_own = _plan_reverse(recipe, own, runs, gpu=gpu)
-    folder = runs / RunNamer(dataset).name("reverse", flags, its_own)
-    return ReverseRun("back-translation", {}, 1, dataset, flags, updates, folder, False, its_own)
+    folder = runs / RunNamer(dataset).name("reverse", flags, None)
+    return ReverseRun("back-translation", {}, 1, dataset, flags, updates, folder, tested=False)
 
 
 def _checked_start(dataset: Dataset, out: Path, given: Flags, start: Path | None) -> Start | None:

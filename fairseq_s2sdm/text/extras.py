@@ -21,6 +21,11 @@ from fairseq_s2sdm.text.text import Example, Pair
 
 logger = logging.getLogger(__name__)
 
+USES_OF_TEXT = (
+    "which only a model of the opposite direction will learn from",
+    "which training will back-translate",
+)
+
 
 @dataclass(frozen=True)
 class Extras:
@@ -47,8 +52,7 @@ class EncodedExtras:
             logger.info(f"word list: {count:,} senses")
         for side, lines in extras.monolingual.items():
             count = self._add(MONOLINGUAL, (side,), list(zip(lines)))
-            use = _use_of_text(side, len(extras.monolingual) == 2)
-            logger.info(f"{self.languages[side]} alone: {count:,} sentences, {use}")
+            logger.info(f"{self.languages[side]} alone: {count:,} sentences, {USES_OF_TEXT[side]}")
 
     def _add(self, name: str, sides: Sequence[int], rows: Sequence[Example]) -> int:
         kept, longest = [], self.pipelines[0].segmenter.longest
@@ -74,11 +78,3 @@ class EncodedExtras:
             write_lines(raw_file, (raw for raw, _ in rows))
             prefix = folder / f"{name}.{'-'.join(self.languages)}.{self.languages[side]}"
             binarize((subwords for _, subwords in rows), dictionary, prefix)
-
-
-def _use_of_text(side: int, has_both: bool) -> str:
-    if side == 1:
-        return "which training will back-translate"
-    if has_both:
-        return "which will improve the model that back-translates"
-    return "which only a model of the opposite direction will learn from"

@@ -135,7 +135,7 @@ def test_a_comparison_trains_one_reverse_model_by_matching_and_one_for_its_rival
     monkeypatch.setattr(compare, "finish_runs", lambda *_: None)
     compare.do_runs(plan, plan.runs, jobs=1)
     mle, dm = "label_smoothed_cross_entropy", "distribution_matching"
-    assert trained == [("de", mle), ("en", mle), ("de", dm), ("en", dm)]
+    assert trained == [("en", mle), ("en", dm)]
     assert [run.reverse.flags["--criterion"] for run in plan.runs] == 2 * [mle, mle, dm]
 
 
@@ -193,8 +193,7 @@ def test_all_seeds_share_one_reverse_run_and_are_sized_for_all_the_text(tmp_path
     assert (first.reverse.flags["--source-lang"], first.reverse.reverse) == ("en", None)
     assert first.reverse.flags["--lr"] != "0.1"
 
-    deepest = runs_on(0, 1)[0].reverse.reverse
-    assert (deepest.flags["--source-lang"], deepest.reverse) == ("de", None)
+    assert runs_on(0, 1)[0].reverse.reverse is None
     assert runs_on(0)[0].reverse is None
     assert runs_on(1, flags="--task translation")[0].reverse is None
 

@@ -47,14 +47,14 @@ def as_trained(dataset: Dataset, given: Flags) -> Dataset:
     if type(dataset) is not TextDataset:
         return dataset
     data, metric, task = dataset.folder, dataset.measure.key, given.get("--task", TASK)
-    if task == TASK and data.has_monolingual(data.target_lang):
-        return BackTranslatedDataset(data, metric)
     if task == TASK and data.has_monolingual(data.source_lang):
         logger.warning(
             f"The text in {data.source_lang} alone is not used: it is the source language"
         )
     elif task != TASK and data.has_extras:
         logger.warning(f"--task {task} reads the pairs, and no word list or monolingual text")
+    if task == TASK and data.has_monolingual(data.target_lang):
+        return BackTranslatedDataset(data, metric)
     if task in MULTILINGUAL_TASKS:
         return MultilingualDataset(data, metric, given)
     if not issubclass(TASK_REGISTRY.get(task, TranslationTask), TranslationTask):

@@ -11,21 +11,14 @@ LONGEST_CANDIDATE = 1.1  # against a real source of the same target, with the ta
 
 
 class BackTranslatedDataset(TextDataset):
-    def __init__(self, folder: DataFolder, metric: str, *, is_reverse: bool = False) -> None:
+    def __init__(self, folder: DataFolder, metric: str) -> None:
         super().__init__(folder, metric)
-        self._is_reverse = is_reverse
         self._lengths = lengths_of(folder.target_ids(MONOLINGUAL))
 
     def reverse(self) -> TextDataset:
-        """What the model that proposes the sources learns from.
-
-        Text in the source language is its own target's, so it gets one round of back-translation.
-        """
-        data, metric = self.folder, self.measure.key
-        turned = data.in_direction(data.target_lang, data.source_lang)
-        if data.has_monolingual(data.source_lang) and not self._is_reverse:
-            return BackTranslatedDataset(turned, metric, is_reverse=True)
-        return TextDataset(turned, metric)
+        """What the model that proposes the sources learns from."""
+        data = self.folder
+        return TextDataset(data.in_direction(data.target_lang, data.source_lang), self.measure.key)
 
     def target_tokens(self) -> int:
         return super().target_tokens() + int(self._lengths.sum())
