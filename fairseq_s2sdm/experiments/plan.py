@@ -86,16 +86,15 @@ def plan_comparison(
         recipe, runs = make_recipe(dataset, given, begun, gpu=gpu), []
         for method in methods:
             _check_method(method, recipe)
-        reverses = {
-            method.name: _plan_reverse(recipe, method.flags, out.resolve() / "runs", gpu=gpu)
-            for method in methods
-        }
+        reverses: dict[str, Run | None] = {}
         # Seed by seed, so that a comparison cut short has something of every method.
         for seed in range(1, seeds + 1):
             for method in methods:
-                reverse = reverses[method.name]
                 for settings in method.grid:
                     flags = recipe.for_method(method.flags | settings) | {"--seed": str(seed)}
+                    if (key := str(own := _reverse_method(flags))) not in reverses:
+                        reverses[key] = _plan_reverse(recipe, own, out.resolve() / "runs", gpu=gpu)
+                    reverse = reverses[key]
                     folder = out.resolve() / "runs" / namer.name(method.name, flags, reverse)
                     run = Run(method.name, settings, seed, dataset, flags, recipe.updates, folder)
                     runs.append(replace(run, reverse=reverse))
@@ -125,17 +124,24 @@ def plan_training(dataset: Dataset, out: Path, given: Flags, start: Path | None 
         recipe = make_recipe(dataset, given, begun, gpu=gpu)
         flags = recipe.for_method(own) | {"--seed": "1"} | given
         seed = check_with_fairseq(flags, dataset, "this run").seed
-        reverse = _plan_reverse(recipe, own, runs, gpu=gpu)
+        reverse = _plan_reverse(recipe, _reverse_method(flags), runs, gpu=gpu)
         folder = runs / RunNamer(dataset).name("train", flags, reverse)
         return [Run("training", {}, seed, dataset, flags, recipe.updates, folder, tested, reverse)]
 
     return _as_first_planned(runs_on, given)[0]
 
 
+def _reverse_method(main: Flags) -> Flags:
+    """Matching, if the `main` run matches with no preset, which would name a rival."""
+    matching = METHODS["dm"].flags
+    if main["--criterion"] != matching["--criterion"] or "--dm-preset" in main:
+        return METHODS[BASELINE].flags
+    return matching | {flag: main[flag] for flag in FOR_MATCHING_TOO if flag in main}
+
+
 def _plan_reverse(served: Recipe, method: Flags, runs: Path, *, gpu: bool) -> Run | None:
     """For no more updates than the runs that it serves, which share it over all their seeds.
 
-    It learns by matching if their `method` matches with no preset, which would name a rival.
     A pretrained parent serves both directions. A model of ours knows only its own.
     """
     if (dataset := served.dataset.reverse()) is None:
@@ -149,10 +155,7 @@ def _plan_reverse(served: Recipe, method: Flags, runs: Path, *, gpu: bool) -> Ru
         start = open_start(Path(parent), dataset, given)
     updates = min(make_recipe(dataset, given, start, gpu=gpu).updates, served.updates)
     recipe = make_recipe(dataset, given | {"--max-update": str(updates)}, start, gpu=gpu)
-    main, own = served.for_method(method), METHODS[BASELINE].flags
-    if main["--criterion"] == METHODS["dm"].flags["--criterion"] and "--dm-preset" not in main:
-        own = METHODS["dm"].flags | {flag: main[flag] for flag in FOR_MATCHING_TOO if flag in main}
-    flags = recipe.for_method(own) | {"--seed": "1"}
+    flags = recipe.for_method(method) | {"--seed": "1"}
     folder = runs / RunNamer(dataset).name("reverse", flags, None)
     return ReverseRun("back-translation", {}, 1, dataset, flags, updates, folder, tested=False)
 

@@ -12,7 +12,7 @@ from fairseq_s2sdm.experiments import back_translation, compare
 from fairseq_s2sdm.experiments.datasets import open_dataset
 from fairseq_s2sdm.experiments.fine_tuning import inheritance_of
 from fairseq_s2sdm.experiments.flags import flags_in
-from fairseq_s2sdm.experiments.methods import select_methods
+from fairseq_s2sdm.experiments.methods import read_method_file, select_methods
 from fairseq_s2sdm.experiments.plan import plan_comparison, plan_training
 from fairseq_s2sdm.experiments.run import Execution
 from fairseq_s2sdm.files import write_json, write_lines
@@ -151,6 +151,14 @@ def test_a_preset_gets_the_rivals_reverse_model_and_matching_keeps_its_bounds_on
     flags = reverse_of("--dm-grid-slices 2 --dm-swap-rate 0.1").flags
     assert (flags["--criterion"], flags["--dm-grid-slices"]) == ("distribution_matching", "2")
     assert "--dm-swap-rate" not in flags
+
+    (config := tmp_path / "methods.yaml").write_text(
+        "methods: {rival: {base: dm, dm-preset: switchout}, sliced: {base: dm, dm-grid-slices: 2}}"
+    )
+    methods = select_methods([], read_method_file(config))
+    mle, rival, sliced = plan_comparison(data, tmp_path, methods, seeds=1, given={}).runs
+    assert rival.reverse.folder == mle.reverse.folder
+    assert sliced.reverse.flags == flags
 
 
 @pytest.mark.slow
