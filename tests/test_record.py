@@ -87,3 +87,21 @@ def test_reverse_time_is_that_of_the_run_that_was_needed(record, tmp_path):
         (folder / "trained.json").write_text(f'{{"cpu_seconds": {seconds}}}')
     reverse_seconds = importlib.import_module("more_data").reverse_seconds
     assert [reverse_seconds(tmp_path / name) for name in needs] == [4000, 300, 0, 0]
+
+
+def test_the_readme_repeats_what_more_data_bought(suite, record):
+    more_data = importlib.import_module("more_data")
+    runs = record.read(suite.RECORD)
+    runs = [run for run in runs if not run["Flags"]] + record.read(more_data.RECORD)
+    scores = {}
+    for row in record.summarise(runs):  # a run with no flags comes before one with them
+        scores.setdefault((row["Corpus"], row["Method"]), float(row["Test chrF++"].split()[0]))
+    rows = [
+        *("multi30k+text mle", "multi30k+text dm", "ashaninka+text mle", "ashaninka+text dm"),
+        *("multi30k+dictionary dm", "luganda+appended mle", "luganda+dictionary dm"),
+        *("multi30k+parent mle", "multi30k+parent dm", "luganda+parent mle", "luganda+parent dm"),
+    ]
+    gains = [scores[s, m] - scores[s.split("+")[0], m] for s, m in map(str.split, rows)]
+    table = (ROOT / "README.md").read_text("utf-8").partition("## More than")[2].split("\n## ")[0]
+    shown = re.findall(r"[+-]\d+\.\d", table.replace("\N{MINUS SIGN}", "-"))
+    assert list(map(float, shown)) == pytest.approx(gains, abs=0.051)
