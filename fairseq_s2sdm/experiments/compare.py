@@ -39,8 +39,6 @@ def do_runs(plan: Plan, runs: Sequence[Run], jobs: int | None) -> None:
     left = [run for run in runs if run.status != "finished"]
     if len(left) < len(runs):
         logger.info(f"{len(runs) - len(left)} of {len(runs)} runs are already finished")
-    if not left:
-        return
     if not (left := _with_sources(left)):
         return
     environments = job_environments(len(left), jobs, cpu="--cpu" in left[0].flags)
