@@ -132,7 +132,8 @@ class DistributionMatchingCriterion(TrainingCriterion):
 
     @property
     def teaches(self) -> bool:
-        return torch.is_grad_enabled() and not self.progress.dummy_batch
+        real = torch.is_grad_enabled() and not self.progress.dummy_batch
+        return real and self.stages.augmenters_turn
 
     def pretrain(self, batch: Batch) -> None:
         if self.teaches:
@@ -143,8 +144,9 @@ class DistributionMatchingCriterion(TrainingCriterion):
     def end_update(self, model: Any) -> None:
         if self.held_batches:
             self.alternate(unwrapped(model))
-        for side in self.sides:
-            side.end_update(self.stages.matching)
+        if self.stages.augmenters_turn:
+            for side in self.sides:
+                side.end_update(self.stages.matching)
         self.stages.updates += 1
 
     def abandon_update(self) -> None:

@@ -45,6 +45,7 @@ DEFAULTS = {
     "dm_synonyms": ByData(6, 0),
     "dm_dropout_cut": ByData(0.2, 0.0),
     "dm_schedule": "joint",
+    "dm_augmenter_interval": 1,
     "dm_source_regulariser": "prior",
     "dm_source_credit": "leave_one_out",
 }
@@ -66,6 +67,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "dm_source_edit_rate": 0.05,
         "dm_target_edit_rate": 0.1,
         "dm_schedule": "alternate",
+        "dm_augmenter_interval": 4,
         "dm_source_regulariser": "entropy",
         "dm_source_credit": "weights",
     },
@@ -182,6 +184,9 @@ class DistributionMatchingConfig(TrainingCriterionConfig):
         "joint: the augmenters learn from the model's samples; alternate: from fresh ones, "
         "after the model's step",
         choices=("joint", "alternate"),
+    )
+    dm_augmenter_interval: Optional[int] = preset_flag(
+        "dm_augmenter_interval", "the model's updates for each of the augmenters'", lowest=1
     )
     dm_fidelity: str = flag(
         "bleu", "a paraphrase's similarity to its reference: bleu or edit", choices=SIMILARITIES

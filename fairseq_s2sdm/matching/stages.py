@@ -97,6 +97,11 @@ class Stages:
         return max(self.updates - self.cfg.dm_augmenter_warmup, 0)
 
     @property
+    def augmenters_turn(self) -> bool:
+        """Whether they learn in this update, as they do in each of the warm-up."""
+        return self.since_warmup % self.cfg.dm_augmenter_interval == 0
+
+    @property
     def strength(self) -> float:
         """Noise helps as far as the model could learn its pairs by heart. That grows with the
         times that it has seen them, and shrinks as the user's schedule lets it settle."""

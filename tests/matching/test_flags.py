@@ -15,7 +15,7 @@ ADDITIONS_OFF += " --dm-tempering 0.0"
 PRESETS = {
     "paper": "--dm-source-augmenter rnn --dm-target-augmenter rnn --dm-target-samples 2 "
     "--dm-source-edit-rate 0.05 --dm-target-edit-rate 0.1 --dm-schedule alternate "
-    "--dm-source-regulariser entropy --dm-source-credit weights",
+    "--dm-augmenter-interval 4 --dm-source-regulariser entropy --dm-source-credit weights",
     "switchout": "--dm-source-augmenter uniform --dm-target-augmenter uniform "
     "--dm-source-samples 1 --dm-source-edit-rate 0.1 --dm-target-edit-rate 0.1",
     "off": "--dm-source-augmenter none --dm-target-augmenter none --dm-source-samples 1",

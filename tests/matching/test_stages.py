@@ -5,6 +5,7 @@ import logging
 
 import pytest
 import torch
+from torch.nn.utils import parameters_to_vector
 
 from tests import toy
 
@@ -41,6 +42,21 @@ def test_the_warm_up_leaves_the_model_as_maximum_likelihood_would(data, mle, tmp
     state = toy.train(data, f"{toy.PARALLEL} --max-update 10", tmp_path)
     toy.assert_identical(toy.learnt(state)["model"], toy.learnt(torch.load(mle))["model"])
     assert "--max-update 10 ends training before matching starts" in caplog.text
+
+
+@pytest.mark.parametrize("schedule", ["joint", "alternate"])
+def test_the_augmenters_learn_in_the_warm_up_and_then_at_their_interval(data, schedule):
+    flags = f"{toy.augmenters('rnn')} --dm-augmenter-warmup 2 --dm-schedule {schedule}"
+    trainer, batches = toy.start_training(data, f"{flags} --dm-augmenter-interval 3")
+    parts = [trainer.get_model(), *(side.augmenter for side in trainer.get_criterion().sides)]
+    moved = []
+    for batch in (2 * batches)[:7]:
+        before = [parameters_to_vector(part.parameters()) for part in parts]
+        trainer.train_step([batch])
+        after = [parameters_to_vector(part.parameters()) for part in parts]
+        moved.append([not torch.equal(*pair) for pair in zip(before, after, strict=True)])
+        assert all(weight.grad is None for part in parts[1:] for weight in part.parameters())
+    assert moved == [[True, turn, turn] for turn in (True, True, True, False, False, True, False)]
 
 
 @pytest.mark.parametrize(("epochs", "warns"), [(1, True), (2, False)])

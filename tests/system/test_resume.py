@@ -30,7 +30,8 @@ def kill_after(arguments, update):
     "method",
     [
         f"{toy.PARALLEL} --update-freq 2 --dropout 0.4",
-        f"{toy.augmenters('rnn')} --dm-schedule alternate --dm-target-samples 1",
+        f"{toy.augmenters('rnn')} --dm-schedule alternate --dm-target-samples 1"
+        " --dm-augmenter-interval 3",
     ],
 )
 def test_killed_in_each_stage(tmp_path, monkeypatch, method):
