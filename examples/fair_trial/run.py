@@ -19,20 +19,23 @@ from fairseq_s2sdm.files import read_json, write_json
 from fairseq_s2sdm.inference.checkpoint_file import read_checkpoint
 from fairseq_s2sdm.text.folder import DataFolder
 
-MODEL = (
-    "--arch attention_gru --encoder-embed-dim 128 --decoder-embed-dim 128"
-    " --encoder-hidden-size 128 --decoder-hidden-size 256 --share-all-embeddings --dropout 0.2"
-)
+MODEL = "--arch attention_gru_small --share-all-embeddings --dropout 0.2"
 UNTIL_CONVERGED = (
     "--criterion label_smoothed_cross_entropy --lr 0.005 --lr-scheduler reduce_lr_on_plateau"
     " --lr-shrink 0.5 --lr-patience 1 --validate-interval 1 --patience 6"
 )
 # A warm-up without end, at a rate of zero: the augmenters learn, and the model stays as it is.
 AUGMENTERS_ALONE = (
-    "--user-dir fairseq_s2sdm --criterion distribution_matching --dm-preset paper"
+    "--user-dir fairseq_s2sdm --task s2sdm_translation"
+    " --criterion distribution_matching --dm-preset paper"
     " --dm-augmenter-warmup 1000000000 --optimizer sgd --lr 0 --max-tokens 1500"
     " --disable-validation --no-epoch-checkpoints --num-workers 0 --distributed-world-size 1"
 )
+OWN_FLAGS = {
+    "dm-paper": {"dm-augmenter-warmup": 0},  # stage 2 was that
+    "reinforce": {"reinforce-samples": 2},  # as many as matching has targets
+    "mixer": {"reinforce-samples": 2},
+}
 EPOCHS_BETWEEN_CHECKS = 2
 RECONSTRUCTED = 0.95  # the geometric mean of the probability of a token's copy
 
@@ -83,9 +86,7 @@ def reconstruction(checkpoint: Path, data: DataFolder) -> dict[str, float]:
 
 def compare(args: argparse.Namespace, start: Path, rates: dict[str, list[str]], seeds: int) -> Path:
     """Both calls share a folder, so the second reuses the first's runs of seed 1."""
-    methods = {name: {"lr": own} for name, own in rates.items()}
-    if "dm-paper" in methods:
-        methods["dm-paper"]["dm-augmenter-warmup"] = ["0"]
+    methods = {name: {"lr": own, **OWN_FLAGS.get(name, {})} for name, own in rates.items()}
     config, out = args.out / "methods.yaml", args.out / "comparison"
     config.write_text(yaml.safe_dump({"methods": methods}, sort_keys=False), "utf-8")
     own = ["--out", out, "--from", start, "--methods", "mle", "--config", config, "--seeds", seeds]

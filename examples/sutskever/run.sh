@@ -56,7 +56,8 @@ train() {  # NAME FLAGS...
     shift
     if [ ! -f "$run/trained" ]; then
         mkdir -p "$run"
-        fairseq-train "$data" --user-dir fairseq_s2sdm --criterion cross_entropy --sentence-avg \
+        fairseq-train "$data" --user-dir fairseq_s2sdm --task s2sdm_translation \
+            --criterion label_smoothed_cross_entropy --label-smoothing 0 --sentence-avg \
             --batch-size 128 --clip-norm 5 --no-epoch-checkpoints --save-dir "$run" \
             --skip-invalid-size-inputs-valid-test --num-workers 0 --log-format json "$@" \
             | tee -a "$run/train.log"

@@ -29,6 +29,7 @@ from fairseq_s2sdm.files import refuse_newer_format
 from fairseq_s2sdm.metrics.cider import CiderD, WordIds
 from fairseq_s2sdm.metrics.rewards import FinalCider, Reward
 from fairseq_s2sdm.models.image_model import ImageModel
+from fairseq_s2sdm.speed import updates
 
 logger = logging.getLogger(__name__)
 
@@ -198,11 +199,13 @@ class CaptioningTask(FeatureTask):
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         require_image_model(getattr(cfg, "arch", None) or getattr(cfg, "_name", ""))
+        updates.keep_freed_memory()
         return super().build_model(cfg, from_checkpoint)
 
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
         criterion = super().build_criterion(cfg, *args, **kwargs)
         self.temperature = getattr(criterion, "policy_temperature", 1.0)
+        updates.use_cheap_loss(criterion)
         return criterion
 
     def build_generator(self, models: Any, args: Any, **kwargs: Any) -> Any:

@@ -13,15 +13,29 @@ from fairseq.modules import FairseqDropout
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.models.att2in import Att2inModel
+from fairseq_s2sdm.models.attention_gru import AttentionGRUModel
+from fairseq_s2sdm.models.show_and_tell import ShowAndTellModel
+from fairseq_s2sdm.models.sutskever_lstm import SutskeverLSTMModel
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 BAND_RATIO = 1.12  # of the longest source in a band of lengths to the shortest
+# Their log-probabilities are the log-softmax of their output. A subclass's may not be.
+PLAIN_MODELS = (
+    TransformerModel,
+    AttentionGRUModel,
+    SutskeverLSTMModel,
+    Att2inModel,
+    ShowAndTellModel,
+)
 
 
 def keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, which must then clear them for each update."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that it allows
+        mallopt(M_MMAP_MAX, 0)  # a threshold would not do: logits outgrow the highest allowed
         mallopt(M_TRIM_THRESHOLD, 2**30)
 
 
@@ -96,11 +110,28 @@ def use_cheap_loss(criterion: Any) -> None:
 
     def compute_loss(model: Any, output: Any, sample: Any, reduce: bool = True) -> Any:
         logits, labels = output[0], sample["target"].reshape(-1, 1)
-        plain = type(model) is TransformerModel and model.decoder.adaptive_softmax is None
-        if not (plain and reduce and logits.dtype == torch.float32):
+        plain = type(model) in PLAIN_MODELS and model.decoder.adaptive_softmax is None
+        if not (plain and reduce and logits.dtype in (torch.float32, torch.bfloat16)):
             return stock(criterion, model, output, sample, reduce)
         return SmoothedLoss.apply(
-            logits.flatten(0, 1), labels, criterion.padding_idx, criterion.eps
+            logits.flatten(0, 1).float(), labels, criterion.padding_idx, criterion.eps
         )
 
     criterion.compute_loss = compute_loss
+
+
+def has_bfloat16() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def train_in_bfloat16(criterion: Any) -> None:
+    """What --amp does on a GPU. The weights, their optimiser and validation stay in fp32."""
+    if not has_bfloat16():
+        raise UserError("this processor has no bfloat16: leave out --cpu-bfloat16")
+    stock = criterion.forward
+
+    def forward(model: Any, *args: Any, **kwargs: Any) -> Any:
+        with torch.autocast("cpu", torch.bfloat16, enabled=model.training):
+            return stock(model, *args, **kwargs)
+
+    criterion.forward = forward

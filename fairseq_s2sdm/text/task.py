@@ -71,6 +71,10 @@ class PreparedTranslationConfig(RecipeConfig, TranslationConfig):
             "help": "back-translations of the monolingual targets, as s2sdm train writes them"
         },
     )
+    cpu_bfloat16: bool = field(
+        default=False,
+        metadata={"help": "multiply in bfloat16 when training on a CPU that has it"},
+    )
     seed: int = II("common.seed")
 
 
@@ -109,6 +113,8 @@ class PreparedTranslationTask(TranslationTask):
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
         criterion = super().build_criterion(cfg, *args, **kwargs)
         updates.use_cheap_loss(criterion)
+        if self.cfg.cpu_bfloat16:
+            updates.train_in_bfloat16(criterion)
         return criterion
 
     def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:

@@ -31,14 +31,50 @@ def test_dropout_drops_its_share_independently_and_keeps_the_mean(p):
     assert updates.CheapDropout(p).eval()(x) is x
 
 
-@pytest.mark.parametrize("flags", ["--label-smoothing 0.3", "--ignore-prefix-size 1"])
-def test_loss_and_gradients_are_those_of_the_stock_task(data, flags):
+@pytest.mark.parametrize(
+    ("flags", "arch"),
+    [
+        ("--label-smoothing 0.3", "transformer"),
+        ("--ignore-prefix-size 1", "transformer"),
+        ("--label-smoothing 0.3", "attention_gru"),
+        ("--sentence-avg", "sutskever_lstm"),
+    ],
+)
+def test_loss_and_gradients_are_those_of_the_stock_task(data, flags, arch):
     flags = f"{toy.MLE} --dropout 0 --batch-size 200 {flags}"
-    stock, (batch,) = toy.start_training(data, flags)
-    ours, _ = toy.start_training(data, f"{flags} {OURS}")
+    stock, (batch,) = toy.start_training(data, flags, arch)
+    ours, _ = toy.start_training(data, f"{flags} {OURS}", arch)
     assert batch["target"].eq(stock.task.target_dictionary.pad()).any()
     expected, found = (toy.loss_and_gradients(trainer, batch) for trainer in (stock, ours))
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_bfloat16_is_refused_where_the_processor_lacks_it(data, monkeypatch):
+    monkeypatch.setattr(updates, "has_bfloat16", lambda: False)
+    with pytest.raises(UserError, match="leave out --cpu-bfloat16"):
+        toy.start_training(data, f"{toy.MLE} {OURS} --cpu-bfloat16")
+
+
+@pytest.mark.skipif(not updates.has_bfloat16(), reason="the processor has no bfloat16")
+@pytest.mark.parametrize(
+    ("method", "arch"),
+    [
+        (toy.MLE, "sutskever_lstm"),
+        (f"{toy.DM} --dm-strength 1", "transformer"),
+        ("--criterion rdrop", "attention_gru"),
+    ],
+)
+def test_bfloat16_is_near_full_precision_and_leaves_validation_alone(data, method, arch):
+    flags, found = f"{method} --dropout 0 --label-smoothing 0.1 {OURS}", []
+    for precision in ("", "--cpu-bfloat16"):
+        trainer, batches = toy.start_training(data, f"{flags} {precision}", arch)
+        gradients = toy.loss_and_gradients(trainer, batches[0])["gradients"].values()
+        validated = trainer.task.valid_step(batches[0], trainer.model, trainer.criterion)[0]
+        found.append((torch.cat([each.flatten() for each in gradients]), validated))
+    (full, expected), (low, validated) = found
+    assert low.dtype == torch.float32
+    assert 0 < (low - full).norm() < 0.1 * full.norm()
+    assert validated == expected
 
 
 def test_every_pair_is_trained_on_once_an_epoch(data):
