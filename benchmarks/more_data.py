@@ -36,7 +36,7 @@ SHOWN = ("Seeds", "Updates", "CPU minutes", REVERSE, "Valid chrF++", "Test chrF+
 
 class Setting(NamedTuple):
     corpus: Corpus
-    texts: Sequence[tuple[str, str, slice]] = ()  # a language, its file and the lines taken
+    text: tuple[str, str, slice] | None = None  # a language, its file and the lines taken
     word_list: str | None = None  # the flag that is given dictionary.tsv
     parent: str | None = None
     kept: Mapping[str, slice] = {"valid": slice(100)}  # of a parent's sets: it decodes slowly
@@ -49,14 +49,14 @@ ASHANINKA = Corpus("Spanish to Asháninka", "-s es -t cni", "americasnlp/ashanin
 T5 = "google-t5/t5-small"
 SETTINGS = {
     "multi30k": Setting(MULTI30K),
-    "multi30k+text": Setting(MULTI30K, [("en", "train.en.gz", slice(5_000, None))]),
+    "multi30k+text": Setting(MULTI30K, ("en", "train.en.gz", slice(5_000, None))),
     "multi30k+dictionary": Setting(MULTI30K, word_list="--dictionary"),
     "multi30k+appended": Setting(MULTI30K, word_list="--train"),
     "multi30k+parent": Setting(MULTI30K, parent=T5),
     "cherokee": Setting(CHEROKEE),
-    "cherokee+text": Setting(CHEROKEE, [("chr", "monolingual.chr.gz", EVERY_LINE)]),
+    "cherokee+text": Setting(CHEROKEE, ("chr", "monolingual.chr.gz", EVERY_LINE)),
     "ashaninka": Setting(ASHANINKA),
-    "ashaninka+text": Setting(ASHANINKA, [("cni", "monolingual.cni.gz", EVERY_LINE)]),
+    "ashaninka+text": Setting(ASHANINKA, ("cni", "monolingual.cni.gz", EVERY_LINE)),
     "luganda": Setting(LUGANDA),
     "luganda+dictionary": Setting(LUGANDA, word_list="--dictionary"),
     "luganda+appended": Setting(LUGANDA, word_list="--train"),
@@ -87,7 +87,8 @@ def prepare_setting(setting: Setting, root: Path, out: Path) -> None:
         prepare_for_parent(setting, root, out)
         return
     folder, more = root / setting.corpus.folder, list[str | Path]()
-    for language, name, kept in setting.texts:
+    if setting.text:
+        language, name, kept = setting.text
         cut(folder / name, kept, text := out / f"monolingual.{language}")
         more += ["--monolingual", f"{language}={text}"]
     if flag := setting.word_list:

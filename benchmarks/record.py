@@ -5,6 +5,7 @@ The suite takes more time than one machine may have, so runs from anywhere add t
 
 import csv
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from statistics import fmean, stdev
 
 from tabulate import tabulate
 
+from fairseq_s2sdm.experiments.flags import as_words, parse_flags
 from fairseq_s2sdm.files import atomic_file, file_lines, read_json
 from fairseq_s2sdm.metrics.translation import metrics_for
 from fairseq_s2sdm.text.folder import DataFolder
@@ -22,20 +24,19 @@ SCORES = ("Valid chrF++", "Valid chrF", "Test chrF++", "Test chrF", "Test BLEU",
 
 
 def runs_in(comparison: Path, corpus: str, flags: Sequence[str] = ()) -> list[Row]:
-    """`flags` are those that every method was given. The data folder lies beside `comparison`."""
+    """`flags` are those after --. The data folder lies beside `comparison`."""
     data, runs = DataFolder.open(comparison.with_name("data")), []
     results = read_json(comparison / "results.json")
     # These change every run too, so such a run must not take the place of a default one.
-    if results["from"]:
-        flags = ["--from", Path(results["from"]).name, *flags]
-    if results["metric"] != "chrf++":
-        flags = ["--metric", results["metric"], *flags]
+    common = ["--metric", results["metric"]] if results["metric"] != "chrf++" else []
+    common += ["--from", Path(results["from"]).name] if results["from"] else []
     for run in results["runs"]:
         lines = list(file_lines(comparison / run["translations"]))
         right = metrics_for(data)["exact"].corpus_score(lines, data.all_references("test"))
         scores = [run["valid"]["chrf++"], run["valid"]["chrf"]]
         scores += [run["test"]["chrf++"], run["test"]["chrf"], run["test"]["bleu"], 100 - right]
-        identity = corpus, " ".join(flags), run["method"], str(run["seed"])
+        own = [*common, *flags_that_reached(run["commands"][0], flags)]
+        identity = corpus, " ".join(own), run["method"], str(run["seed"])
         runs.append(
             dict(zip(IDENTITY, identity, strict=True))
             | {
@@ -46,6 +47,12 @@ def runs_in(comparison: Path, corpus: str, flags: Sequence[str] = ()) -> list[Ro
             | {name: f"{score:.2f}" for name, score in zip(SCORES, scores, strict=True)}
         )
     return runs
+
+
+def flags_that_reached(command: str, flags: Sequence[str]) -> list[str]:
+    """A criterion's flag leaves the other methods' runs as they are, and so must their lines."""
+    words = {word.partition("=")[0] for word in shlex.split(command)}
+    return as_words({name: value for name, value in parse_flags(flags).items() if name in words})
 
 
 def read(record: Path) -> list[Row]:

@@ -43,6 +43,13 @@ def test_a_gap_is_to_mle_under_the_same_flags(record):
     assert [row["Gap to MLE"] for row in record.summarise(runs)] == ["", "", "+1.00", ""]
 
 
+def test_a_run_is_recorded_under_the_flags_that_reached_it(record):
+    flags = ["--dm-source-samples", "1", "--max-update", "90"]
+    mle = "fairseq-train data --max-update 90 --seed 1"
+    assert record.flags_that_reached(mle, flags) == ["--max-update", "90"]
+    assert record.flags_that_reached(f"{mle} --dm-source-samples 1", flags) == flags
+
+
 def test_a_further_column_is_blank_unless_every_seed_has_it(record):
     runs = [run(record, "mle", 1, 0) | {"More": "10"}, run(record, "mle", 2, 0) | {"More": "20"}]
     runs += [run(record, "dm", 1, 0) | {"More": "10"}, run(record, "dm", 2, 0)]
