@@ -33,10 +33,12 @@ AUGMENTERS_ALONE = (
 )
 OWN_FLAGS = {
     "dm-paper": {"dm-augmenter-warmup": 0},  # stage 2 was that
-    "reinforce": {"reinforce-samples": 2},  # as many as matching has targets
+    "raml": {"raml-samples": 2},  # as many as matching has targets
+    "reinforce": {"reinforce-samples": 2},
     "mixer": {"reinforce-samples": 2},
 }
-EPOCHS_BETWEEN_CHECKS = 2
+# A check follows each rate. At the first, reconstruction soon rises, but then swings.
+AUGMENTERS_RATES, UPDATES_AT_EACH = [0.005, 0.002, 0.001, *[0.0005] * 17], 200
 RECONSTRUCTED = 0.95  # the geometric mean of the probability of a token's copy
 
 
@@ -55,15 +57,17 @@ def pretrain_augmenters(args: argparse.Namespace, model: Path) -> Path:
     checkpoint = folder / "checkpoint_last.pt"
     checks = read_json(record) if record.exists() else []
     while not checks or min(checks[-1]["source"], checks[-1]["target"]) < RECONSTRUCTED:
-        epochs = (len(checks) + 1) * EPOCHS_BETWEEN_CHECKS
-        if checks and epochs > args.most_epochs:
+        if len(checks) == len(AUGMENTERS_RATES):
             print(f"The augmenters still do not reconstruct: see {record}", file=sys.stderr)
             break
-        flags = f"{MODEL} {AUGMENTERS_ALONE} --max-epoch {epochs}".split()
+        rate, updates = AUGMENTERS_RATES[len(checks)], (len(checks) + 1) * UPDATES_AT_EACH
+        own = f"--dm-augmenter-lr {rate} --max-update {updates}"
+        flags = f"{MODEL} {AUGMENTERS_ALONE} {own}".split()
         files = ["--finetune-from-model", model, "--save-dir", folder]
         with (args.out / "augmenters.log").open("a") as log:
             run("fairseq-train", args.data, *flags, *files, *args.flags, to=log)
-        checks.append({"epochs": epochs, **reconstruction(checkpoint, DataFolder.open(args.data))})
+        found = reconstruction(checkpoint, DataFolder.open(args.data))
+        checks.append({"updates": updates, **found})
         write_json(record, checks)
     return checkpoint
 
@@ -110,7 +114,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rates", default="0.0001,0.0004,0.0016", help="to choose from (default: %(default)s)")
     add("--seeds", type=int, default=3, help="at the chosen rate (default: %(default)s)")
     add("--epochs", type=int, default=10, help="of each method (default: %(default)s)")
-    add("--most-epochs", type=int, default=100, help="of each pre-training (default: %(default)s)")
+    add("--most-epochs", type=int, default=100, help="of the first stage (default: %(default)s)")
     add("--jobs", type=int, help="as for s2sdm compare")
     words = sys.argv[1:]
     cut = words.index("--") if "--" in words else len(words)
