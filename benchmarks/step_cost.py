@@ -21,6 +21,7 @@ from fairseq.trainer import Trainer
 
 from fairseq_s2sdm.experiments.flags import as_words
 from fairseq_s2sdm.experiments.methods import METHODS
+from fairseq_s2sdm.matching.flags import settings_in_force
 from fairseq_s2sdm.matching.stages import MOST_STRENGTH
 from fairseq_s2sdm.text.recipe import MODEL
 
@@ -35,6 +36,7 @@ SETTINGS = {
     "4x4": f"{DM} --dm-source-samples 4 --dm-target-samples 4",
     "4x4-sliced": f"{DM} --dm-source-samples 4 --dm-target-samples 4 --dm-grid-slices 16",
     "dm-paper": f"{NAMED['dm-paper']} --dm-augmenter-warmup 0",
+    "dm-paper-1": f"{NAMED['dm-paper']} --dm-augmenter-warmup 0 --dm-augmenter-interval 1",
     "rdrop": NAMED["rdrop"],
     "simcut": NAMED["simcut"],
 }
@@ -79,9 +81,16 @@ def seconds(trainer: Trainer, work: Callable[[], object]) -> float:
     return clock() - start
 
 
+def update_seconds(trainer: Trainer, batch: dict) -> float:
+    """The mean of as many updates as hold one turn of the augmenters."""
+    count = settings_in_force(trainer.cfg.criterion)["dm_augmenter_interval"]
+    work = partial(trainer.train_step, [batch])
+    return statistics.fmean(seconds(trainer, work) for _ in range(count))
+
+
 def one_round(trainers: dict[str, Trainer], batch: dict) -> dict[str, float]:
     """Each setting's update, and MLE's passes, forward and back, with no optimiser."""
-    times = {name: seconds(t, partial(t.train_step, [batch])) for name, t in trainers.items()}
+    times = {name: update_seconds(trainer, batch) for name, trainer in trainers.items()}
     stock = trainers["mle"]
     sample = utils.move_to_cuda(batch) if stock.cuda else batch
     source = sample["net_input"]["src_tokens"], sample["net_input"]["src_lengths"]

@@ -15,6 +15,7 @@ import yaml
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_s2sdm.augmenters.storage import restore_augmenter
+from fairseq_s2sdm.experiments.methods import select_methods
 from fairseq_s2sdm.files import read_json, write_json
 from fairseq_s2sdm.inference.checkpoint_file import read_checkpoint
 from fairseq_s2sdm.text.folder import DataFolder
@@ -33,10 +34,14 @@ AUGMENTERS_ALONE = (
 )
 OWN_FLAGS = {
     "dm-paper": {"dm-augmenter-warmup": 0},  # stage 2 was that
+    # Its defaults, which the checkpoint's recurrent augmenters would displace.
+    "dm": {"dm-source-augmenter": "lexical", "dm-target-augmenter": "none"},
     "raml": {"raml-samples": 2},  # as many as matching has targets
     "reinforce": {"reinforce-samples": 2},
     "mixer": {"reinforce-samples": 2},
 }
+RATES = ["0.000025", "0.0001", "0.0004", "0.0016", "0.0064", "0.0256"]
+FIRST_RATES = ["0.0004", "0.0016"]
 # A check follows each rate. At the first, reconstruction soon rises, but then swings.
 AUGMENTERS_RATES, UPDATES_AT_EACH = [0.005, 0.002, 0.001, *[0.0005] * 17], 200
 RECONSTRUCTED = 0.95  # the geometric mean of the probability of a token's copy
@@ -88,8 +93,28 @@ def reconstruction(checkpoint: Path, data: DataFolder) -> dict[str, float]:
     return found
 
 
+def tune(args: argparse.Namespace, start: Path) -> dict[str, str]:
+    """Each method's grid grows at the end where its best rate lies, until that is inside it."""
+    given = {name: [rate] for name, rate in args.rates.items()}
+    grids = {name: given.get(name, FIRST_RATES) for name in args.methods}
+    record = args.out / "rates.json"
+    while True:
+        shutil.copyfile(compare(args, start, grids, seeds=1), record)
+        chosen, wider = chosen_rates(record), dict(grids)
+        for name in grids.keys() - given.keys():
+            place = RATES.index(chosen[name])
+            wider[name] = sorted({*grids[name], *RATES[max(place - 1, 0) : place + 2]}, key=float)
+        if wider == grids:
+            return chosen
+        grids = wider
+
+
+def chosen_rates(results: Path) -> dict[str, str]:
+    return {each["method"]: each["settings"]["--lr"] for each in read_json(results)["methods"]}
+
+
 def compare(args: argparse.Namespace, start: Path, rates: dict[str, list[str]], seeds: int) -> Path:
-    """Both calls share a folder, so the second reuses the first's runs of seed 1."""
+    """All calls share a folder, so no run is made twice."""
     methods = {name: {"lr": own, **OWN_FLAGS.get(name, {})} for name, own in rates.items()}
     config, out = args.out / "methods.yaml", args.out / "comparison"
     config.write_text(yaml.safe_dump({"methods": methods}, sort_keys=False), "utf-8")
@@ -105,20 +130,29 @@ def run(program: str, *words: object, to: object = None) -> None:
         sys.exit(status)
 
 
+def named_rates(text: str) -> dict[str, str]:
+    pairs = (each.split("=") for each in text.split(","))
+    return {name: str(float(rate)) for name, rate in pairs}
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("data", type=Path, help="a folder of s2sdm prepare, with all three splits")
     add("out", type=Path)
     add("--methods", default="reinforce,raml,dm-paper", help="beside mle (default: %(default)s)")
-    add("--rates", default="0.0001,0.0004,0.0016", help="to choose from (default: %(default)s)")
+    add("--rates", type=named_rates, default={}, help="METHOD=RATE,...: these are not tuned")
     add("--seeds", type=int, default=3, help="at the chosen rate (default: %(default)s)")
     add("--epochs", type=int, default=10, help="of each method (default: %(default)s)")
     add("--most-epochs", type=int, default=100, help="of the first stage (default: %(default)s)")
     add("--jobs", type=int, help="as for s2sdm compare")
     words = sys.argv[1:]
     cut = words.index("--") if "--" in words else len(words)
-    return parser.parse_args(words[:cut], argparse.Namespace(flags=words[cut + 1 :]))
+    args = parser.parse_args(words[:cut], argparse.Namespace(flags=words[cut + 1 :]))
+    args.methods = [method.name for method in select_methods(args.methods.split(","))]
+    if unknown := args.rates.keys() - set(args.methods):
+        parser.error(f"--rates has {', '.join(sorted(unknown))}, which --methods has not")
+    return args
 
 
 def main() -> None:
@@ -131,14 +165,10 @@ def main() -> None:
     write_json(record, settings)
     start = pretrain_augmenters(args, pretrain_model(args))
 
-    rates = args.rates.split(",")
-    results = compare(args, start, dict.fromkeys(["mle", *args.methods.split(",")], rates), 1)
-    shutil.copyfile(results, args.out / "rates.json")
-    chosen = {each["method"]: [each["settings"]["--lr"]] for each in read_json(results)["methods"]}
-    compare(args, start, chosen, args.seeds)
-    for name, (rate,) in chosen.items():
-        at_an_end = rate in (min(rates, key=float), max(rates, key=float))
-        print(f"{name} chose the rate {rate}" + ", at an end of --rates" * at_an_end)
+    chosen = tune(args, start)
+    compare(args, start, {name: [rate] for name, rate in chosen.items()}, args.seeds)
+    for name, rate in chosen.items():
+        print(f"{name} has the rate {rate}")
 
 
 if __name__ == "__main__":

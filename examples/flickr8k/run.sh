@@ -22,6 +22,6 @@ s2sdm prepare --features "$out/features" --captions "$raw/Flickr8k.token.txt" --
     --test "$raw/Flickr_8k.testImages.txt"
 
 pretraining=("$@")
-tuning=(--max-update 400 --validate-interval-updates 200 --eval-cider-beam 4 --lr 0.0004 "$@")
+tuning=(--max-update 1200 --validate-interval-updates 200 --eval-cider-beam 4 --lr 0.0004 "$@")
 models=${MODELS-show_and_tell_small soft_attention_small}
 source "$(dirname "$0")/../caption_methods.sh"
