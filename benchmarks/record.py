@@ -21,6 +21,8 @@ from fairseq_s2sdm.text.folder import DataFolder
 Row = dict[str, str]
 IDENTITY = ("Corpus", "Flags", "Method", "Seed")
 SCORES = ("Valid chrF++", "Valid chrF", "Test chrF++", "Test chrF", "Test BLEU", "Lines wrong, %")
+# With its value. Such a flag never reaches MLE.
+CRITERION_FLAG = re.compile(r"--(dm|rdrop|simcut|raml|reinforce)-\S+( (?!--)\S+)?")
 
 
 def runs_in(comparison: Path, corpus: str, flags: Sequence[str] = ()) -> list[Row]:
@@ -86,7 +88,9 @@ def summarise(runs: Iterable[Row], extras: Sequence[str] = ()) -> list[Row]:
     rows = []
     for key, seeds in groups.items():
         corpus, flags, method, settings = key
-        baseline = baselines.get((corpus, flags)) if method != "mle" else None
+        shared = " ".join(CRITERION_FLAG.sub("", flags).split())
+        baseline = baselines.get((corpus, flags), baselines.get((corpus, shared)))
+        baseline = None if method == "mle" else baseline
         rows.append(
             {
                 "Corpus": corpus,

@@ -1,4 +1,4 @@
-"""How the fair trial chooses its learning rates."""
+"""How the fair trial chooses its learning rates, and what it refuses."""
 
 import importlib.util
 import math
@@ -7,17 +7,23 @@ from pathlib import Path
 
 import pytest
 
+from fairseq_s2sdm import UserError
 from fairseq_s2sdm.files import write_json
 
 SCRIPT = Path(__file__).parents[1] / "examples/fair_trial/run.py"
 
 
 @pytest.fixture
-def tune(tmp_path):
-    """Tunes methods whose scores fall away from a known best rate. Gives the grids too."""
+def trial():
     spec = importlib.util.spec_from_file_location("fair_trial", SCRIPT)
-    trial = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(trial)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@pytest.fixture
+def tune(trial, tmp_path):
+    """Tunes methods whose scores fall away from a known best rate. Gives the grids too."""
 
     def run(best, given):
         tried = {}
@@ -53,3 +59,14 @@ def test_a_given_rate_is_the_only_one_tried(tune):
     chosen, tried = tune({"mle": 0.0016, "raml": 0.0064}, given={"raml": "0.003"})
     assert chosen == {"mle": "0.0016", "raml": "0.003"}
     assert tried["raml"] == ["0.003"]
+
+
+def test_a_given_rate_is_spelt_as_a_tuned_one_so_that_its_run_is_reused(trial):
+    assert trial.named_rates("mle=2.5e-5,raml=.0064") == {"mle": "0.000025", "raml": "0.0064"}
+
+
+@pytest.mark.parametrize("flag", ["--lr", "--max-update", "--patience", "--seed"])
+def test_a_flag_that_would_spoil_a_later_stage_is_refused_at_once(trial, monkeypatch, flag):
+    monkeypatch.setattr("sys.argv", ["run.py", "data", "out", "--", flag, "1"])
+    with pytest.raises(UserError, match=flag):
+        trial.parse_arguments()

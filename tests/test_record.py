@@ -43,6 +43,13 @@ def test_a_gap_is_to_mle_under_the_same_flags(record):
     assert [row["Gap to MLE"] for row in record.summarise(runs)] == ["", "", "+1.00", ""]
 
 
+def test_a_gap_is_to_mle_without_the_flags_of_a_criterion(record):
+    runs = [run(record, "mle", 1, 10), run(record, "mle", 1, 4, "--max-update 90")]
+    runs += [run(record, "dm", 1, 5, "--dm-source-samples 1 --max-update 90")]
+    runs += [run(record, "dm", 1, 12, "--dm-source-samples 1")]
+    assert [row["Gap to MLE"] for row in record.summarise(runs)] == ["", "", "+1.00", "+2.00"]
+
+
 def test_a_run_is_recorded_under_the_flags_that_reached_it(record):
     flags = ["--dm-source-samples", "1", "--max-update", "90"]
     mle = "fairseq-train data --max-update 90 --seed 1"

@@ -10,12 +10,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import torch
 import yaml
 from torch.nn.utils.rnn import pad_sequence
 
+from fairseq_s2sdm import UserError
 from fairseq_s2sdm.augmenters.storage import restore_augmenter
+from fairseq_s2sdm.experiments.flags import parse_flags, refuse
 from fairseq_s2sdm.experiments.methods import select_methods
+from fairseq_s2sdm.experiments.plan import SET_BY_COMPARE
 from fairseq_s2sdm.files import read_json, write_json
 from fairseq_s2sdm.inference.checkpoint_file import read_checkpoint
 from fairseq_s2sdm.text.folder import DataFolder
@@ -29,7 +33,7 @@ UNTIL_CONVERGED = (
 AUGMENTERS_ALONE = (
     "--user-dir fairseq_s2sdm --task s2sdm_translation"
     " --criterion distribution_matching --dm-preset paper"
-    " --dm-augmenter-warmup 1000000000 --optimizer sgd --lr 0 --max-tokens 1500"
+    " --dm-augmenter-warmup 1000000000 --optimizer adam --lr 0 --max-tokens 1500"
     " --disable-validation --no-epoch-checkpoints --num-workers 0 --distributed-world-size 1"
 )
 OWN_FLAGS = {
@@ -42,6 +46,11 @@ OWN_FLAGS = {
 }
 RATES = ["0.000025", "0.0001", "0.0004", "0.0016", "0.0064", "0.0256"]
 FIRST_RATES = ["0.0004", "0.0016"]
+SET_BY_THE_TRIAL = {
+    **SET_BY_COMPARE,
+    "--lr": "use --rates",
+    **dict.fromkeys(["--max-update", "--max-epoch"], "use --epochs and --most-epochs"),
+}
 # A check follows each rate. At the first, reconstruction soon rises, but then swings.
 AUGMENTERS_RATES, UPDATES_AT_EACH = [0.005, 0.002, 0.001, *[0.0005] * 17], 200
 RECONSTRUCTED = 0.95  # the geometric mean of the probability of a token's copy
@@ -132,7 +141,7 @@ def run(program: str, *words: object, to: object = None) -> None:
 
 def named_rates(text: str) -> dict[str, str]:
     pairs = (each.split("=") for each in text.split(","))
-    return {name: str(float(rate)) for name, rate in pairs}
+    return {name: np.format_float_positional(float(rate)) for name, rate in pairs}  # as in RATES
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -152,24 +161,34 @@ def parse_arguments() -> argparse.Namespace:
     args.methods = [method.name for method in select_methods(args.methods.split(","))]
     if unknown := args.rates.keys() - set(args.methods):
         parser.error(f"--rates has {', '.join(sorted(unknown))}, which --methods has not")
+    if min(args.seeds, args.epochs, args.most_epochs) < 1:
+        parser.error("--seeds, --epochs and --most-epochs are at least 1")
+    refuse(parse_flags(args.flags), SET_BY_THE_TRIAL, "after --")
     return args
 
 
 def main() -> None:
     args = parse_arguments()
+    data = DataFolder.open(args.data)
+    if lacking := {"train", "valid", "test"} - set(data.splits):
+        raise UserError(f"{args.data} has no {' or '.join(sorted(lacking))} split")
     args.out.mkdir(parents=True, exist_ok=True)
     record = args.out / "trial.json"
-    settings = {"data": DataFolder.open(args.data).fingerprint(), "flags": args.flags}
+    settings = {"data": data.fingerprint(), "flags": args.flags}
     if (args.out / "pretrained").exists() and read_json(record) != settings:
-        sys.exit(f"{args.out} was pre-trained with other data or flags. Choose another folder.")
+        raise UserError(f"{args.out} was pre-trained with other data or flags. Choose another")
     write_json(record, settings)
     start = pretrain_augmenters(args, pretrain_model(args))
 
     chosen = tune(args, start)
     compare(args, start, {name: [rate] for name, rate in chosen.items()}, args.seeds)
     for name, rate in chosen.items():
-        print(f"{name} has the rate {rate}")
+        edge = name not in args.rates and rate in (RATES[0], RATES[-1])
+        print(f"{name} has the rate {rate}" + ", and one beyond it may be better" * edge)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except UserError as error:
+        sys.exit(f"error: {error}")

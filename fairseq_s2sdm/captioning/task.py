@@ -199,7 +199,8 @@ class CaptioningTask(FeatureTask):
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         require_image_model(getattr(cfg, "arch", None) or getattr(cfg, "_name", ""))
-        updates.keep_freed_memory()
+        if not from_checkpoint:  # a program that only captions keeps its own allocator's settings
+            updates.keep_freed_memory()
         return super().build_model(cfg, from_checkpoint)
 
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:

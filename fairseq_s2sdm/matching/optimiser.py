@@ -18,7 +18,7 @@ from fairseq_s2sdm.matching.estimator import Draw
 logger = logging.getLogger(__name__)
 
 CLIP_NORM = 1.0
-WINDOW = 100  # updates of matching that are judged together
+WINDOW = 100  # of the augmenter's updates in matching, which are judged together
 FEWEST_EDITS = 200  # a window that should hold fewer says nothing, and is extended
 RATE_TOLERANCE = 2.0
 LARGEST_SHARE = 0.8  # of one token among all that the paraphrases bring in

@@ -99,7 +99,8 @@ class Stages:
     @property
     def augmenters_turn(self) -> bool:
         """Whether they learn in this update, as they do in each of the warm-up."""
-        return self.since_warmup % self.cfg.dm_augmenter_interval == 0
+        place = self.updates - self.cfg.dm_augmenter_warmup  # negative, if that has since grown
+        return not self.matching or place % self.cfg.dm_augmenter_interval == 0
 
     @property
     def strength(self) -> float:

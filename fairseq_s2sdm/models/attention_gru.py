@@ -180,7 +180,7 @@ class GRUDecoder(RecurrentDecoder):
     def in_one_loop(
         self, embedded: Tensor, real: Tensor, state: Tensor, keys: Tensor, source: dict[str, Tensor]
     ) -> tuple[Tensor, Tensor]:
-        """The same, from a target's start. Its attention has no gradient."""
+        """The same, from a target's start."""
         cell, width, real = self.cell, embedded.size(2), real.transpose(0, 1)
         inputs = F.linear(embedded.transpose(0, 1), cell.weight_ih[:, :width], cell.bias_ih)
         outputs = gru_loops.DecoderLoop.apply(

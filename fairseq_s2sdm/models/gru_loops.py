@@ -121,7 +121,6 @@ class DecoderLoop(torch.autograd.Function):
         ctx.save_for_backward(
             values, from_context, from_state, query, energy, *outputs, *hidden, *parts
         )
-        ctx.mark_non_differentiable(outputs[2])
         return outputs
 
     @staticmethod
@@ -138,7 +137,8 @@ class DecoderLoop(torch.autograd.Function):
         found, slope = [], 4 * energy
         for time in reversed(range(len(steps))):
             of_context = upstream[1][time].addmm(of_input, from_context)
-            shares = of_context.unsqueeze(1).bmm(values.mT).squeeze(1).mul_(attention[time])
+            of_attention = of_context.unsqueeze(1).bmm(values.mT).squeeze(1).add_(upstream[2][time])
+            shares = of_attention.mul_(attention[time])
             of_energies = shares.addcmul_(attention[time], shares.sum(1, keepdim=True), value=-1)
             of_energy.addmv_(hidden[time].flatten(0, 1).t(), of_energies.flatten(), alpha=2)
             of_sums = through_sigmoid(of_energies.unsqueeze(2), hidden[time])  # but for `slope`

@@ -152,7 +152,8 @@ class ActorCriticCriterion(PolicyGradientCriterion):
             grid = decode_grid(model, batch, batch.source.unsqueeze(1), samples)
             scored = score_chunks(grid, loss_of)
         if teaches:
-            states.backward(held.grad)
+            with full_precision(rows.device):
+                states.backward(held.grad)
         return scored
 
     def end_update(self, model: Any) -> None:

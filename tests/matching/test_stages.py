@@ -59,6 +59,15 @@ def test_the_augmenters_learn_in_the_warm_up_and_then_at_their_interval(data, sc
     assert moved == [[True, turn, turn] for turn in (True, True, True, False, False, True, False)]
 
 
+def test_the_interval_holds_when_matching_began_under_a_shorter_warm_up(data):
+    flags = f"{toy.PARALLEL} --dm-augmenter-warmup 100 --dm-augmenter-interval 4"
+    stages = toy.start_training(data, flags)[0].get_criterion().stages
+    stages.matching, turns = True, []
+    for stages.updates in range(8, 16):
+        turns.append(stages.augmenters_turn)
+    assert turns == [True, False, False, False] * 2
+
+
 @pytest.mark.parametrize(("epochs", "warns"), [(1, True), (2, False)])
 def test_a_budget_in_epochs_is_weighed_too(data, caplog, epochs, warns):
     flags = f"{toy.PARALLEL} --dm-augmenter-warmup 3 --update-freq 2 --max-epoch {epochs}"

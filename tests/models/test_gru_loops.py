@@ -29,12 +29,13 @@ def test_outputs_and_gradients_are_those_of_torch(monkeypatch, sources, targets,
         weight.data.normal_()
     source, previous = padded(sources, left), padded(targets, left)
     real, upstream = previous.ne(WORDS.pad()), torch.randn(sum(targets), len(WORDS)).double()
+    aligning = torch.randn(sum(targets), max(sources)).double()
 
     def outcome():
         torch.manual_seed(2)  # for the same dropout
         logits, extra = model(source, None, previous)
-        gradients = torch.autograd.grad(logits[real], model.parameters(), upstream)
-        return logits[real], extra["attn"][0][real], gradients
+        outputs = logits[real], extra["attn"][0][real]  # an alignment loss trains on the second
+        return outputs, torch.autograd.grad(outputs, model.parameters(), (upstream, aligning))
 
     assert gru_loops.suits(upstream)
     found = outcome()

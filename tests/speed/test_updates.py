@@ -62,6 +62,7 @@ def test_bfloat16_is_refused_where_the_processor_lacks_it(data, monkeypatch):
         (toy.MLE, "sutskever_lstm"),
         (f"{toy.DM} --dm-strength 1", "transformer"),
         ("--criterion rdrop", "attention_gru"),
+        ("--criterion actor_critic", "transformer"),
     ],
 )
 def test_bfloat16_is_near_full_precision_and_leaves_validation_alone(data, method, arch):
