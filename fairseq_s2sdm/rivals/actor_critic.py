@@ -44,7 +44,7 @@ class ActorCriticConfig(TrainingCriterionConfig):
         1, "outputs drawn for each source", lowest=1, highest=MOST_SAMPLES
     )
     actor_critic_mle_share: float = flag(
-        0.1, "the share of the loss that is cross-entropy", lowest=0, highest=1
+        0.3, "the share of the loss that is cross-entropy", lowest=0, highest=1
     )
     actor_critic_warmup: Optional[int] = flag(
         None,
@@ -62,7 +62,7 @@ class ActorCriticConfig(TrainingCriterionConfig):
         0.001, "how strongly the values of all tokens are drawn to their mean", lowest=0
     )
     actor_critic_target_rate: float = flag(
-        0.01, "how far the critic's slow copy moves to it in an update", lowest=0, highest=1
+        0.2, "how far the critic's slow copy moves to it in an update", lowest=0, highest=1
     )
 
     max_tokens: Optional[int] = II("dataset.max_tokens")
@@ -136,7 +136,7 @@ class ActorCriticCriterion(PolicyGradientCriterion):
         def loss_of(chunk: Chunk) -> Scored:
             logits = chunk.logits.squeeze(1).float()
             policy = logits.index_fill(1, rows.new_tensor(batch.pad), -math.inf).softmax(dim=1)
-            own = references[chunk.rows], chunk.scored
+            own = references[chunk.rows], rows[chunk.rows], chunk.scored
             with torch.no_grad():
                 expected = (policy * critic.slow.values(slow_states[chunk.rows], *own)).sum(dim=1)
                 to_come = F.pad(chunk.by_sentence(expected)[:, 1:], (0, 1))
@@ -183,8 +183,9 @@ class ActorCriticCriterion(PolicyGradientCriterion):
 class ValueNetwork(nn.Module):
     """`attention_gru`, which reads the reference and then follows a sample.
 
-    A value is the sum of three parts: one that all tokens share, a bonus for those that are in the
-    reference, and the token's own. The first two are learnt long before each token has been drawn.
+    A value is the sum of three parts: one that all tokens share, a bonus for those of the reference
+    that the sample still lacks, and the token's own. The first two are learnt long before each
+    token has been drawn. If a repeat earned the bonus too, the model would loop on "a a a".
     """
 
     def __init__(self, dictionary: Dictionary, width: int) -> None:
@@ -209,15 +210,16 @@ class ValueNetwork(nn.Module):
         previous = F.pad(samples[:, :-1], (1, 0), value=self.dictionary.eos())
         return self.network.decoder.extract_features(previous, self.network.encoder(references))[0]
 
-    def values(self, states: Tensor, references: Tensor, scored: Tensor) -> Tensor:
+    def values(self, states: Tensor, references: Tensor, samples: Tensor, scored: Tensor) -> Tensor:
         """At the `scored` positions of (rows, time), as (positions, vocabulary)."""
-        states, words = states[scored], references[scored.nonzero()[:, 0]]
+        states, (row, step) = states[scored], scored.nonzero().unbind(dim=1)
         own = self.network.decoder.output_layer(states)
-        in_reference = torch.zeros_like(own).scatter_(
-            1, words, words.ne(self.dictionary.pad()).float()
-        )
+        wanted = references[row].ne(self.dictionary.pad())
+        written = torch.arange(samples.size(1), device=step.device) < step.unsqueeze(1)
+        lacking = torch.zeros_like(own).scatter_add_(1, references[row], wanted.to(own))
+        lacking.scatter_add_(1, samples[row], -written.to(own))
         shared, bonus = self.shared_and_bonus(states).split(1, dim=1)
-        return own + shared + bonus * in_reference
+        return own + shared + bonus * lacking.gt(0)
 
 
 class Critic:

@@ -87,7 +87,7 @@ def test_the_critic_learns_the_enumerated_values_and_then_teaches_the_reference(
     targets, log_probs = every_sample(model, sample, LIMIT)
     scored, references = targets.ne(PAD), sample["target"].expand(len(targets), -1)
     network, values_after = criterion.critic.fast, exact_values(model, sample)
-    learnt = network.values(network(references, targets), references, scored)
+    learnt = network.values(network(references, targets), references, targets, scored)
     exact = torch.stack([values_after(prefix) for prefix in prefixes_of(targets)])
     learnt, exact = (each.gather(1, targets[scored][:, None])[:, 0] for each in (learnt, exact))
     chances = log_probs.exp()[:, None].expand_as(targets)[scored]
@@ -96,6 +96,17 @@ def test_the_critic_learns_the_enumerated_values_and_then_teaches_the_reference(
     assert exact_risk(model, sample, LIMIT) > 0.5
     train(80, lr=0.01)
     assert exact_risk(model, sample, LIMIT) < 0.1
+
+
+def test_a_token_earns_the_bonus_only_as_often_as_the_reference_has_it():
+    network = build(SMALL)[1].critic.fast
+    torch.nn.init.ones_(network.shared_and_bonus.bias[1:])  # all else starts at zero
+    references = torch.tensor([[4, 5, 4, EOS], [6, EOS, PAD, PAD]])
+    samples = torch.tensor([[4, 4, 4, 5, EOS], [4, 6, EOS, PAD, PAD]])
+    values = network.values(network(references, samples), references, samples, samples.ne(PAD))
+    first, second = [{4, 5}, {4, 5}, {5}, {5}, set()], [{6}, {6}, set()]
+    found = [set(row.nonzero()[:, 0].tolist()) for row in values]
+    assert found == [{*words, EOS} for words in first + second]
 
 
 def test_the_critics_gradient_does_not_depend_on_the_chunks(monkeypatch):
