@@ -165,7 +165,7 @@ def main() -> None:
     for name, trainer in trainers.items():
         time_ratio = statistics.median(each[name] / each["mle"] for each in rounds)
         over = ""
-        if SETTINGS[name].startswith(DM):
+        if "distribution_matching" in SETTINGS[name]:
             over = f"{statistics.median(t[name] / bare_seconds(trainer, t) for t in rounds):.2f}"
         print(f"| {name} | {time_ratio:.2f} | {memory[name] / memory['mle']:.2f} | {over} |")
     base = statistics.median(each["mle"] for each in rounds)
