@@ -17,5 +17,6 @@ def test_version_1_is_restored_whole_and_gives_the_same_values():
     toy.assert_identical(*map(toy.learnt, states))
 
     network, reference = criterion.critic.fast, torch.tensor([[4, 5, 2]])
-    values = network.values(network(reference, reference), reference, reference.ne(1))
+    written = torch.tensor([[5, 5, 2]])  # without token 4, which so keeps its bonus
+    values = network.values(network(reference, reference), reference, written, reference.ne(1))
     assert values[:, 4].tolist() == pytest.approx([0.318569, 0.178735, -0.097452], abs=1e-5)
