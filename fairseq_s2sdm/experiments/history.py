@@ -14,7 +14,7 @@ LOG_LINE = re.compile(
     r"\d{4}-\d\d-\d\d [\d:]+ \| (?P<level>INFO|WARNING) \| (?P<logger>\S+) \| (?P<message>.*)"
 )
 STREAMS = {"train_inner": "train", "valid": "valid"}  # fairseq's loggers, and our names
-KEYS = ("loss", "nll_loss", *HEADINGS, "source_edit_rate", "target_edit_rate", "ess")
+KEYS = ("loss", "nll_loss", *HEADINGS, "source_edit_rate", "target_edit_rate", "ess", "mle_only")
 WARNING_LOGGERS = ("fairseq_s2sdm.", "fairseq.tasks.fairseq_task")  # the second skips long pairs
 
 Record = dict[str, float]
@@ -75,10 +75,17 @@ class History:
         write_json(self.path, self.records)
 
 
-def before_matching(curves: Curves, update: int) -> bool:
-    """A record covers the updates since the one before it, and has `ess` if any of them matched."""
+def in_warm_up(curves: Curves, update: int, *, matching: bool) -> bool:
+    """Whether a method's own loss had yet to begin.
+
+    A record covers the updates since the one before it. It has `ess` if any of them matched, and
+    a rival's `mle_only` is the share of their pairs that no reward or critic judged.
+    """
     later = [record for record in curves["train"] if record["updates"] >= update]
-    return any("ess" not in record for record in later[:1] or curves["train"][-1:])
+    return any(
+        "ess" not in record if matching else record.get("mle_only") == 1
+        for record in later[:1] or curves["train"][-1:]
+    )
 
 
 def warning_in(line: str) -> str | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairseq_s2sdm.experiments.decoding import Choice
 from fairseq_s2sdm.experiments.flags import Flags
-from fairseq_s2sdm.experiments.history import Curves, before_matching
+from fairseq_s2sdm.experiments.history import Curves, in_warm_up
 from fairseq_s2sdm.experiments.methods import Method
 from fairseq_s2sdm.experiments.plan import Plan
 from fairseq_s2sdm.experiments.run import Run
@@ -40,8 +40,8 @@ class FinishedRun:
         return self.run.flags["--criterion"] == "distribution_matching"
 
     @property
-    def chosen_before_matching(self) -> bool:
-        return self.matches and before_matching(self.curves, self.choice.updates[-1])
+    def chosen_in_warm_up(self) -> bool:
+        return in_warm_up(self.curves, self.choice.updates[-1], matching=self.matches)
 
     @property
     def validations(self) -> list[float]:
@@ -140,11 +140,11 @@ def cautions(plan: Plan, methods: Sequence[ScoredMethod]) -> Iterator[str]:
         )
     if (size := len(runs[0].translations)) < FEW_SENTENCES:
         yield f"The test set has only {size} {measure.items}, so only a large gap can show."
-    if names := [m.name for m in methods if any(run.chosen_before_matching for run in m.runs)]:
+    if names := [m.name for m in methods if any(run.chosen_in_warm_up for run in m.runs)]:
         yield (
-            f"For {', '.join(names)}, validation chose a checkpoint from before matching began in"
-            " at least one run, so that score is one of maximum likelihood. Either matching did"
-            " not help there, or it had too few updates."
+            f"For {', '.join(names)}, validation chose a checkpoint from before the method's own"
+            " loss began in at least one run, so that score is one of maximum likelihood. Either"
+            " the method did not help there, or it had too few updates."
         )
     if names := [method.name for method in methods if all(map(_still_rising, method.runs))]:
         yield (

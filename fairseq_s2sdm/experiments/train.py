@@ -61,9 +61,10 @@ def _account(finished: FinishedRun) -> str:
         f" {choice.length_penalty:g} and a validation {dataset.measure.name} of"
         f" {choice.valid[dataset.measure.key]:.2f}."
     ]
-    if finished.chosen_before_matching:
+    if finished.chosen_in_warm_up:
         lines.append(
-            "That is from before matching began, so the model is one of maximum likelihood."
+            "That is from before the method's own loss began, so the model is one of maximum"
+            " likelihood."
         )
     if finished.run.tested:
         signatures = dataset.signatures(dataset.folder.all_references("test"))

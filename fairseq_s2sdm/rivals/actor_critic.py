@@ -79,7 +79,11 @@ class ActorCriticCriterion(PolicyGradientCriterion):
 
     name = "actor_critic"
     cfg: ActorCriticConfig
-    averages: ClassVar = {"reward": "nsentences", "critic_error": "sampled_tokens"}
+    averages: ClassVar = {
+        "reward": "nsentences",
+        "critic_error": "sampled_tokens",
+        "mle_only": "nsentences",
+    }
 
     def __init__(self, cfg: ActorCriticConfig, task: Any) -> None:
         super().__init__(cfg, task)
@@ -121,7 +125,8 @@ class ActorCriticCriterion(PolicyGradientCriterion):
         # The value is the risk itself, and the gradient is the surrogate's.
         risk = (lengths * (1 - earned)).sum() + (surrogate - surrogate.detach()) / self.samples
         loss = anchored(loss + (1 - self.mle_share) * risk, self.anchor)
-        return loss, {**figures, **found, "reward": earned.sum()}
+        mle_only = len(lengths) * (self.mle_share == 1)
+        return loss, {**figures, **found, "reward": earned.sum(), "mle_only": mle_only}
 
     def act(self, model: Any, batch: Batch, samples: Tensor, rewards: Tensor) -> Scored:
         """−Σ p(a | prefix)·Q(a | prefix), over the whole vocabulary at each step of each sample.

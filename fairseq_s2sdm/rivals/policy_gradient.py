@@ -21,7 +21,7 @@ from fairseq_s2sdm.metrics.rewards import DeltaBleu, Reward
 class PolicyGradientCriterion(TrainingCriterion):
     """share·CE + (1 − share)·length·(1 − E reward). The length puts both terms on one scale."""
 
-    averages: ClassVar = {"reward": "rewarded_sentences"}
+    averages: ClassVar = {"reward": "rewarded_sentences", "mle_only": "nsentences"}
     policy_temperature = 1.0
 
     @property
@@ -56,14 +56,14 @@ class PolicyGradientCriterion(TrainingCriterion):
         lengths = batch.target.ne(batch.pad).sum(dim=1)
         given = self.given_tokens(lengths)
         loss, found = self.reference_loss(model, batch, given)
-        figures: Log = {**found, "reward": 0, "rewarded_sentences": 0}
+        figures: Log = {**found, "reward": 0, "rewarded_sentences": 0, "mle_only": len(lengths)}
         if self.mle_share < 1 and (given < lengths).any():
             with without_dropout(model):
                 surrogate, rewards = self.policy_gradient(model, batch, given, lengths)
             # The value is the risk itself, and the gradient is the surrogate's.
             risk = (lengths * (1 - rewards)).sum() + (surrogate - surrogate.detach())
             loss = loss + (1 - self.mle_share) * risk
-            figures.update(reward=rewards.sum(), rewarded_sentences=len(rewards))
+            figures.update(reward=rewards.sum(), rewarded_sentences=len(rewards), mle_only=0)
         return loss, figures
 
     def reference_loss(self, model: Any, batch: Batch, given: Tensor) -> Scored:

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from fairseq_s2sdm.experiments.history import History, before_matching
+from fairseq_s2sdm.experiments.history import History, in_warm_up
+from tests import toy
 
 # The clock's reading, the logger, and what it logged.
 EVENTS = [
@@ -38,4 +39,25 @@ def test_a_resumed_run_counts_on_from_its_checkpoint(tmp_path):
 
 @pytest.mark.parametrize(("update", "before"), [(10, True), (15, False), (17, False)])
 def test_the_records_show_where_matching_began(tmp_path, update, before):
-    assert before_matching(follow(tmp_path / "history.json", EVENTS), update) == before
+    assert in_warm_up(follow(tmp_path / "history.json", EVENTS), update, matching=True) == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("flags", "warm_up"),
+    [
+        (toy.MLE, 0),
+        ("--criterion reinforce", 0),
+        ("--criterion reinforce --reinforce-mixer-updates 3", 3),
+        ("--criterion actor_critic --actor-critic-warmup 2", 2),
+    ],
+)
+def test_a_real_log_shows_where_a_rivals_own_loss_began(tmp_path, caplog, flags, warm_up):
+    caplog.set_level("INFO")
+    data = toy.write_folder(tmp_path / "data", toy.word_for_word(48))
+    toy.train(data, f"{flags} --max-update 5 --log-interval 1 --disable-validation", tmp_path)
+    events = [(0, record.name, record.getMessage()) for record in caplog.records]
+    curves = follow(tmp_path / "history.json", events)
+    assert len(curves["train"]) == 5
+    found = [update for update in range(1, 6) if in_warm_up(curves, update, matching=False)]
+    assert found == list(range(1, warm_up + 1))

@@ -65,7 +65,7 @@ def test_a_checkpoint_from_the_warm_up_is_pointed_out(prepared, tmp_path, warm_u
     plan = plan_of(prepared, tmp_path, METHODS["dm"], seeds=1)
     for run in plan.runs:
         finish(run, 50, warm_up=warm_up)
-    assert ("before matching began" in " ".join(collect(plan)["cautions"])) == cautioned
+    assert ("own loss began" in " ".join(collect(plan)["cautions"])) == cautioned
 
 
 @pytest.mark.parametrize(("last", "cautioned"), [(19, False), (4, True)])
