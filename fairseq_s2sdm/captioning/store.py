@@ -173,7 +173,7 @@ def store_features(
         left = [file for file in files if names[file] not in store.entries]
         if done := len(files) - len(left):
             logger.info(f"{done:,} of {len(files):,} images are in the store already")
-        with tqdm(total=len(files), initial=done, unit=" images", mininterval=1) as progress:
+        with tqdm(total=len(files), initial=done, unit=" images", disable=None) as progress:
             for start in range(0, len(left), BATCH):
                 found = regions_of(batch := left[start : start + BATCH], backbone, settings.width)
                 append({names[file]: regions for file, regions in found.items()})
