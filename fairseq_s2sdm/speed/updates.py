@@ -13,7 +13,6 @@ from fairseq.modules import FairseqDropout
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.models.att2in import Att2inModel
 from fairseq_s2sdm.models.attention_gru import AttentionGRUModel
 from fairseq_s2sdm.models.show_and_tell import ShowAndTellModel
@@ -126,8 +125,6 @@ def has_bfloat16() -> bool:
 
 def train_in_bfloat16(criterion: Any) -> None:
     """What --amp does on a GPU. The weights, their optimiser and validation stay in fp32."""
-    if not has_bfloat16():
-        raise UserError("this processor has no bfloat16: leave out --cpu-bfloat16")
     stock = criterion.forward
 
     def forward(model: Any, *args: Any, **kwargs: Any) -> Any:

@@ -121,6 +121,9 @@ class PreparedTranslationTask(TranslationTask):
         super().load_dataset(split, *args, **kwargs)
         if split != self.cfg.train_subset:
             return
+        # Only here, since a checkpoint keeps the flag, and any processor can validate it.
+        if self.cfg.cpu_bfloat16 and not updates.has_bfloat16():
+            raise UserError("this processor has no bfloat16: leave out --cpu-bfloat16")
         updates.batch_tightly(self.datasets[split])
         if sources := self.cfg.synthetic_sources_path:
             if self.folder is None:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from fairseq import tasks
 
 from fairseq_s2sdm import UserError
 from fairseq_s2sdm.speed import updates
@@ -49,10 +50,19 @@ def test_loss_and_gradients_are_those_of_the_stock_task(data, flags, arch):
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
 
 
-def test_bfloat16_is_refused_where_the_processor_lacks_it(data, monkeypatch):
+def test_a_processor_without_bfloat16_validates_but_does_not_train(data, monkeypatch):
     monkeypatch.setattr(updates, "has_bfloat16", lambda: False)
+    flags = f"{toy.MLE} {OURS} --cpu-bfloat16"
     with pytest.raises(UserError, match="leave out --cpu-bfloat16"):
-        toy.start_training(data, f"{toy.MLE} {OURS} --cpu-bfloat16")
+        toy.start_training(data, flags)
+
+    trainer, (batch, *_) = toy.start_training(data, f"{toy.MLE} {OURS}")
+    cfg = toy.configure(data, flags)
+    task = tasks.setup_task(cfg.task)  # these steps are fairseq-validate's
+    criterion = task.build_criterion(cfg.criterion)
+    task.load_dataset("valid")
+    expected = trainer.task.valid_step(batch, trainer.model, trainer.criterion)[0]
+    assert task.valid_step(batch, trainer.model, criterion)[0] == expected
 
 
 @pytest.mark.skipif(not updates.has_bfloat16(), reason="the processor has no bfloat16")
