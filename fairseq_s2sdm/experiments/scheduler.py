@@ -82,6 +82,8 @@ class Progress:
         self._bound = "at most" if any("--patience" in run.flags for run in runs) else "about"
         self._updates: dict[str, int] = {}
         self._resumed = 0  # updates of an earlier start, which say nothing of the pace
+        self._starts: dict[str, tuple[float, int]] = {}  # each running run's clock and updates
+        self._seconds_left: dict[str, float] = {}  # of each running run, at its own pace
         self._activities: dict[str, str] = {}
         self._warned: set[str] = set()
         self._began = self._last_line = time.monotonic()
@@ -103,6 +105,7 @@ class Progress:
                     self.say(f"{run.label}: resuming from update {updates:,}")
             self._updates[run.folder.name] = updates
             self._activities[run.label] = activity
+            self._time(run, updates, activity)
             self._show()
 
     def warn(self, run: Run, message: str) -> None:
@@ -116,6 +119,7 @@ class Progress:
             self._resumed += run.planned_updates - self._updates.get(run.folder.name, 0)
             self._updates[run.folder.name] = run.planned_updates
             self._activities.pop(run.label, None)
+            self._seconds_left.pop(run.label, None)
             self.say(f"{run.label}: {message}")
 
     def say(self, message: str) -> None:
@@ -124,11 +128,22 @@ class Progress:
     def close(self) -> None:
         self._bar.close()
 
+    def _time(self, run: Run, updates: int, activity: str) -> None:
+        now = time.monotonic()
+        if activity == "starting":
+            self._starts[run.label] = now, updates
+        began, first = self._starts.get(run.label, (now, updates))
+        if updates > first:
+            pace = (now - began) / (updates - first)
+            self._seconds_left[run.label] = (run.planned_updates - updates) * pace
+
     def _show(self) -> None:
         now, done = time.monotonic(), sum(self._updates.values())
         parts = [f"{done:,}/{self._total:,} updates"]
         if (fresh := done - self._resumed) > 0:
-            seconds_left = (self._total - done) * (now - self._began) / fresh
+            at_mean_pace = (self._total - done) * (now - self._began) / fresh
+            # A dear method, or a last run beside idle cores, goes far slower than that.
+            seconds_left = max([at_mean_pace, *self._seconds_left.values()])
             parts.append(f"{self._bound} {tqdm.format_interval(seconds_left)} left")
         parts += [f"{label}: {activity}" for label, activity in self._activities.items()]
         if not self._bar.disable:
