@@ -27,7 +27,11 @@ def run(command, *arguments, stdin=None, check=True, env=None, cwd=None):
 
 
 def logged(result, stream):
+    return records_in(result.stdout + result.stderr, stream)
+
+
+def records_in(log, stream):
     """The records that `--log-format json` wrote for "train", "train_inner" or "valid"."""
     marker = f" | INFO | {stream} | "
-    lines = (result.stdout + result.stderr).splitlines()
+    lines = log.splitlines()
     return [json.loads(line.split(marker)[1]) for line in lines if marker + "{" in line]

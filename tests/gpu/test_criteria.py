@@ -1,4 +1,4 @@
-"""Run by `make test-gpu`. They are skipped where there is no GPU."""
+"""Every criterion under the real `fairseq-train`, in half precision."""
 
 import pytest
 import torch
@@ -6,10 +6,7 @@ import torch
 from tests import toy
 from tests.commands import logged, run
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
-]
+pytestmark = pytest.mark.slow
 
 METHODS = {
     "default": toy.DM,
