@@ -103,9 +103,10 @@ class Progress:
                 self._resumed += updates
                 if 0 < updates < run.planned_updates:
                     self.say(f"{run.label}: resuming from update {updates:,}")
+            if activity != "starting" and updates > self._updates.get(run.folder.name, 0):
+                self._time(run, updates)
             self._updates[run.folder.name] = updates
             self._activities[run.label] = activity
-            self._time(run, updates, activity)
             self._show()
 
     def warn(self, run: Run, message: str) -> None:
@@ -128,11 +129,10 @@ class Progress:
     def close(self) -> None:
         self._bar.close()
 
-    def _time(self, run: Run, updates: int, activity: str) -> None:
+    def _time(self, run: Run, updates: int) -> None:
+        """From the run's first record of training, so that its start-up does not count."""
         now = time.monotonic()
-        if activity == "starting":
-            self._starts[run.label] = now, updates
-        began, first = self._starts.get(run.label, (now, updates))
+        began, first = self._starts.setdefault(run.label, (now, updates))
         if updates > first:
             pace = (now - began) / (updates - first)
             self._seconds_left[run.label] = (run.planned_updates - updates) * pace

@@ -26,4 +26,6 @@ def test_the_time_left_counts_waiting_runs_and_then_the_slowest(monkeypatch, cap
         at(120, run, 100)
         progress.ended(run, "finished")
     at(120, slow, 0, "starting")
-    assert "about 09:00 left" in at(180, slow, 10)  # 90 updates, at 10 a minute
+    at(500, slow, 0)  # a slow start-up
+    at(600, slow, 10)
+    assert "about 08:00 left" in at(660, slow, 20)  # 80 updates, at 10 a minute
