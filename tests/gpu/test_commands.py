@@ -18,13 +18,16 @@ pytestmark = pytest.mark.slow
 CORPUS = generate()
 SOURCES, REFERENCES = map(list, zip(*CORPUS["test"], strict=True))
 PRECISIONS = ["", "--fp16", "--amp"]
+ON_A_GPU = "CUDA enviroments"  # as fairseq's log spells it
 BRIEF = "--max-update 100 --validate-interval-updates 50 --max-tokens 400"
 
 
 def train(data, model, flags, *options):
     run("s2sdm", "train", data.path, "--out", model, *options, "--", *flags.split())
     log = model.with_suffix(".train.log").read_text("utf-8")
-    assert "CUDA enviroments" in log  # fairseq's spelling
+    assert ON_A_GPU in log
+    for precision in ("fp16", "amp"):
+        assert (f"'{precision}': True" in log) == (f"--{precision}" in flags)
     return log
 
 
@@ -66,3 +69,4 @@ def test_captioning(tmp_path):
     run("s2sdm", "compare", data, *options, "--", *flags.split())
     runs = json.loads((out / "results.json").read_text())["runs"]
     assert [each["test"]["bleu4"] > 80 for each in runs] == [True, True]
+    assert all(ON_A_GPU in (out / each["folder"] / "train.log").read_text() for each in runs)
