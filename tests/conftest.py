@@ -1,11 +1,19 @@
 import logging
 import os
+from unittest import mock
 
 import pytest
 import torch
 
 torch.set_num_threads(1)  # as in the commands that the tests start, so that results agree exactly
 os.environ["OMP_NUM_THREADS"] = "1"  # or `train` takes every core, and fights the other workers
+
+
+@pytest.fixture(autouse=True, scope="session")
+def plain_arithmetic():
+    """So that a seeded run in this process is the same on a processor of any kind."""
+    with mock.patch("fairseq_s2sdm.speed.arithmetic.has_bfloat16", return_value=False):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -30,7 +30,7 @@ MAX_RUNS = 2_000
 FINETUNE = "--finetune-from-model"
 FILE_FLAG_ENDINGS = ("-model", "-path", "-codes")
 # All that a reverse run takes of the user's flags. The rest were chosen for another model.
-FOR_REVERSE_TOO = ("--cpu", "--fp16", "--bf16", "--amp", "--cpu-bfloat16")
+FOR_REVERSE_TOO = ("--cpu", "--fp16", "--bf16", "--amp", "--cpu-bfloat16", "--cpu-fp32")
 FOR_PARENT_TOO = flags_in("--lora-rank --optimizer --lr --max-tokens --batch-size --update-freq")
 FOR_MATCHING_TOO = ("--dm-grid-slices", "--dm-source-samples")  # they bound its memory
 

@@ -4,7 +4,8 @@ The rare directions of a gradient then count as much as the common ones, and a s
 learns in a fraction of Adam's updates. Steps are scaled to the size of Adam's (Liu et al. 2025),
 so one learning rate serves the matrices and all other parameters, which Adam trains.
 
-torch has a Muon from 2.9 on, but it multiplies in bfloat16, which most CPUs only emulate.
+torch has a Muon from 2.9 on, but it always multiplies in bfloat16, which many CPUs only emulate.
+This one multiplies as its caller does.
 """
 
 import argparse

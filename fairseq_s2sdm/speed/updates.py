@@ -117,18 +117,3 @@ def use_cheap_loss(criterion: Any) -> None:
         )
 
     criterion.compute_loss = compute_loss
-
-
-def has_bfloat16() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-
-
-def train_in_bfloat16(criterion: Any) -> None:
-    """What --amp does on a GPU. The weights, their optimiser and validation stay in fp32."""
-    stock = criterion.forward
-
-    def forward(model: Any, *args: Any, **kwargs: Any) -> Any:
-        with torch.autocast("cpu", torch.bfloat16, enabled=model.training):
-            return stock(model, *args, **kwargs)
-
-    criterion.forward = forward

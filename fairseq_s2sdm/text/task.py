@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from fairseq.data import Dictionary
 from fairseq.dataclass import FairseqDataclass
 from fairseq.dataclass.utils import gen_parser_from_dataclass
 from fairseq.logging import metrics
-from fairseq.tasks import register_task
+from fairseq.tasks import FairseqTask, LegacyFairseqTask, register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from fairseq.tasks.translation_multi_simple_epoch import TranslationMultiSimpleEpochTask
 from omegaconf import II
@@ -30,6 +31,7 @@ from fairseq_s2sdm.engine.joined import join_pairs
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.metrics.translation import Metric, References, metrics_for, translation_metrics
 from fairseq_s2sdm.speed import updates
+from fairseq_s2sdm.speed.arithmetic import Arithmetic, fastest_arithmetic
 from fairseq_s2sdm.speed.initialisation import align_start, spare_positions
 from fairseq_s2sdm.speed.muon import leave_embeddings_to_adam
 from fairseq_s2sdm.text.folder import MONOLINGUAL, DataFolder
@@ -55,6 +57,13 @@ class RecipeConfig(FairseqDataclass):
         default=False,
         metadata={"help": "keep a transformer's dropout off the positions of its input"},
     )
+    cpu_bfloat16: bool = field(
+        default=False,
+        metadata={"help": "on a CPU that can, train any model in bfloat16, as a transformer is"},
+    )
+    cpu_fp32: bool = field(
+        default=False, metadata={"help": "on a CPU, train in fp32 even where bfloat16 is quicker"}
+    )
 
 
 @dataclass
@@ -71,15 +80,59 @@ class PreparedTranslationConfig(RecipeConfig, TranslationConfig):
             "help": "back-translations of the monolingual targets, as s2sdm train writes them"
         },
     )
-    cpu_bfloat16: bool = field(
-        default=False,
-        metadata={"help": "multiply in bfloat16 when training on a CPU that has it"},
-    )
     seed: int = II("common.seed")
 
 
+class RecipeTask(FairseqTask):
+    """What both of our tasks add to fairseq's: the aligned start, and cheaper updates."""
+
+    arithmetic: Arithmetic | None = None
+
+    @property
+    def flags(self) -> Any:
+        return self.args if isinstance(self, LegacyFairseqTask) else self.cfg
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        keep_dictionaries(self)
+        model, flags = super().build_model(cfg, from_checkpoint), self.flags
+        if flags.aligned_start and not from_checkpoint:
+            self.load_dataset(flags.train_subset, combine=True)  # fairseq loads it after the model
+            corpora = directions(self.datasets.pop(flags.train_subset))
+            align_start(model, ConcatDataset([pairs for *_, pairs in corpora]))
+        if flags.spare_positions:
+            spare_positions(model)
+        leave_embeddings_to_adam(model)
+        updates.keep_freed_memory()
+        updates.use_cheap_dropout(model)
+        return model
+
+    def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
+        criterion = super().build_criterion(cfg, *args, **kwargs)
+        updates.use_cheap_loss(criterion)
+        stock = criterion.forward
+
+        def forward(model: Any, *args: Any, **kwargs: Any) -> Any:
+            with self.arithmetic_of(model)() if model.training else nullcontext():
+                return stock(model, *args, **kwargs)
+
+        criterion.forward = forward
+        return criterion
+
+    def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
+        with self.arithmetic_of(model)():  # for Muon's products
+            super().optimizer_step(optimizer, model, update_num)
+
+    def arithmetic_of(self, model: Any) -> Arithmetic:
+        """Chosen at the first update, when fairseq has moved and cast the model."""
+        if self.arithmetic is None:
+            wanted = False if self.flags.cpu_fp32 else self.flags.cpu_bfloat16 or None
+            self.arithmetic = fastest_arithmetic(model, bfloat16=wanted)
+            logger.info(f"the model multiplies in {self.arithmetic.value}")
+        return self.arithmetic
+
+
 @register_task("s2sdm_translation", dataclass=PreparedTranslationConfig)
-class PreparedTranslationTask(TranslationTask):
+class PreparedTranslationTask(RecipeTask, TranslationTask):
     """Validation logs `chrf++`, `bleu`, `chrf` and `exact`, each for the whole split.
 
     A folder that `prepare` did not make needs `--eval-bleu`, and has the stock task's text.
@@ -106,24 +159,10 @@ class PreparedTranslationTask(TranslationTask):
         """The senses of `prepare --dictionary`, as source and target ids with no end marks."""
         return self.folder.word_list() if self.folder else []
 
-    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
-        model = super().build_model(cfg, from_checkpoint)
-        return _for_the_recipe(model, self, self.cfg, from_checkpoint)
-
-    def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
-        criterion = super().build_criterion(cfg, *args, **kwargs)
-        updates.use_cheap_loss(criterion)
-        if self.cfg.cpu_bfloat16:
-            updates.train_in_bfloat16(criterion)
-        return criterion
-
     def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:
         super().load_dataset(split, *args, **kwargs)
         if split != self.cfg.train_subset:
             return
-        # Only here, since a checkpoint keeps the flag, and any processor can validate it.
-        if self.cfg.cpu_bfloat16 and not updates.has_bfloat16():
-            raise UserError("this processor has no bfloat16: leave out --cpu-bfloat16")
         updates.batch_tightly(self.datasets[split])
         if sources := self.cfg.synthetic_sources_path:
             if self.folder is None:
@@ -205,35 +244,13 @@ class PreparedTranslationTask(TranslationTask):
 
 
 @register_task("s2sdm_multilingual")
-class MultilingualTask(TranslationMultiSimpleEpochTask):
+class MultilingualTask(RecipeTask, TranslationMultiSimpleEpochTask):
     """fairseq's task for several directions, with the same start and cheaper updates as above."""
 
     @staticmethod
     def add_args(parser: argparse.ArgumentParser) -> None:
         TranslationMultiSimpleEpochTask.add_args(parser)
         gen_parser_from_dataclass(parser, RecipeConfig())
-
-    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
-        keep_dictionaries(self)
-        model = super().build_model(cfg, from_checkpoint)
-        return _for_the_recipe(model, self, self.args, from_checkpoint)
-
-    def build_criterion(self, cfg: Any) -> Any:
-        updates.use_cheap_loss(criterion := super().build_criterion(cfg))
-        return criterion
-
-
-def _for_the_recipe(model: Any, task: Any, flags: Any, from_checkpoint: bool) -> Any:
-    if flags.aligned_start and not from_checkpoint:
-        task.load_dataset(flags.train_subset, combine=True)  # fairseq loads it after the model
-        corpora = directions(task.datasets.pop(flags.train_subset))
-        align_start(model, ConcatDataset([pairs for *_, pairs in corpora]))
-    if flags.spare_positions:
-        spare_positions(model)
-    leave_embeddings_to_adam(model)
-    updates.keep_freed_memory()
-    updates.use_cheap_dropout(model)
-    return model
 
 
 def _score_of_sums(metric: Metric, names: list[str], meters: Any) -> float:

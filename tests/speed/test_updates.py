@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from fairseq import tasks
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.speed import updates
+from fairseq_s2sdm.speed import arithmetic, updates
 from tests import toy
 
 OURS = "--task s2sdm_translation"
@@ -50,22 +49,7 @@ def test_loss_and_gradients_are_those_of_the_stock_task(data, flags, arch):
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
 
 
-def test_a_processor_without_bfloat16_validates_but_does_not_train(data, monkeypatch):
-    monkeypatch.setattr(updates, "has_bfloat16", lambda: False)
-    flags = f"{toy.MLE} {OURS} --cpu-bfloat16"
-    with pytest.raises(UserError, match="leave out --cpu-bfloat16"):
-        toy.start_training(data, flags)
-
-    trainer, (batch, *_) = toy.start_training(data, f"{toy.MLE} {OURS}")
-    cfg = toy.configure(data, flags)
-    task = tasks.setup_task(cfg.task)  # these steps are fairseq-validate's
-    criterion = task.build_criterion(cfg.criterion)
-    task.load_dataset("valid")
-    expected = trainer.task.valid_step(batch, trainer.model, trainer.criterion)[0]
-    assert task.valid_step(batch, trainer.model, criterion)[0] == expected
-
-
-@pytest.mark.skipif(not updates.has_bfloat16(), reason="the processor has no bfloat16")
+@pytest.mark.skipif(not arithmetic.can_multiply_bfloat16(), reason="the processor cannot")
 @pytest.mark.parametrize(
     ("method", "arch"),
     [
@@ -77,7 +61,7 @@ def test_a_processor_without_bfloat16_validates_but_does_not_train(data, monkeyp
 )
 def test_bfloat16_is_near_full_precision_and_leaves_validation_alone(data, method, arch):
     flags, found = f"{method} --dropout 0 --label-smoothing 0.1 {OURS}", []
-    for precision in ("", "--cpu-bfloat16"):
+    for precision in ("--cpu-fp32", "--cpu-bfloat16"):
         trainer, batches = toy.start_training(data, f"{flags} {precision}", arch)
         gradients = toy.loss_and_gradients(trainer, batches[0])["gradients"].values()
         validated = trainer.task.valid_step(batches[0], trainer.model, trainer.criterion)[0]
