@@ -92,8 +92,7 @@ def prepare_setting(setting: Setting, root: Path, out: Path) -> None:
         cut(folder / name, kept, text := out / f"monolingual.{language}")
         more += ["--monolingual", f"{language}={text}"]
     if flag := setting.word_list:
-        pairs = out / "train" if setting.corpus.kept else folder / setting.corpus.files["train"]
-        more += [flag, *[pairs] * (flag == "--train"), folder / "dictionary.tsv"]
+        more += [flag, folder / "dictionary.tsv"]
     prepare(setting.corpus, root, out, *more)
 
 

@@ -143,7 +143,8 @@ def compare(
     out: Path, name: str, flags: Sequence[str], for_training: Sequence[str], run: str | None = None
 ) -> None:
     """A single `run` writes no results, so they are collected after it."""
-    command = [S2SDM, "compare", out / "data", "--out", out / name, "--seeds", "1", *flags]
+    seeds = [] if any(flag.startswith("--seeds") for flag in flags) else ["--seeds", "1"]
+    command = [S2SDM, "compare", out / "data", "--out", out / name, *seeds, *flags]
     for step in (["--run", run], ["--collect"]) if run else ([],):
         subprocess.run([*command, *step, "--", *for_training], check=True)
 

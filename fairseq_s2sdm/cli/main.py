@@ -11,6 +11,24 @@ from fairseq_s2sdm.errors import UserError
 INTERRUPTED = 130
 
 
+class _Once(argparse.Action):
+    """Takes the place of argparse's `store`, under which a repeated flag drops its first value."""
+
+    is_given = False
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        if self.is_given and getattr(namespace, self.dest) != values:
+            raise UserError(f"{option_string} is given twice, with different values. Give it once.")
+        self.is_given = True
+        setattr(namespace, self.dest, values)
+
+
 def main(words: Sequence[str]) -> None:
     """`words` start with the name of a subcommand."""
     name, *own = words
@@ -18,6 +36,7 @@ def main(words: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(
         prog=f"s2sdm {name}", description=command.__doc__, allow_abbrev=False
     )
+    parser.register("action", None, _Once)
     command.add_arguments(parser)
     passed_on: list[str] = []
     # A command that sets a default for `fairseq_flags` receives there whatever follows `--`.

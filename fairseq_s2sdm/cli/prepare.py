@@ -22,7 +22,7 @@ from fairseq_s2sdm.text.text import normalize
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    files: dict[str, Any] = {"nargs": "+", "type": Path, "metavar": "P"}
+    files: dict[str, Any] = {"action": "extend", "nargs": "+", "type": Path, "metavar": "P"}
     add("--source-lang", "-s", metavar="LANG", help="a code such as de")
     add("--target-lang", "-t", metavar="LANG", help="a code such as en")
     add(
@@ -55,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
     add = parser.add_argument_group("more data").add_argument
-    add("--dictionary", action="extend", help="a word list, in any form of --train", **files)
+    add("--dictionary", help="a word list, in any form of --train", **files)
     add(
         "--dictionary-columns",
         type=_two_columns,

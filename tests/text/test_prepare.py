@@ -148,8 +148,8 @@ def test_a_folder_is_never_overwritten(tmp_path):
         ("missing", [], r"no file .*missing, .*missing.de or"),
         ("text.de", [], r"one side of a corpus: give its prefix, .*text$"),
         ("text", ["--columns", "1,2"], "--columns is for a file"),
-        ("text", ["-t", "DE"], "different codes"),
-        ("text", ["-t", "../en"], "not a language code"),
+        ("text", ["-t", "fr"], "-t is given twice"),
+        ("text", ["--vocab-size=90", "--vocab-size=80"], "--vocab-size is given twice"),
         ("empty", [], "holds no sentences"),
         ("single", [], "too few different sentences"),
     ],
@@ -159,6 +159,18 @@ def test_mistakes_are_named(tmp_path, train, flags, message):
         write_sides(tmp_path / name, pairs)
     with pytest.raises(SystemExit, match=message):
         prepare(tmp_path / train, tmp_path / "data", *flags)
+
+
+@pytest.mark.parametrize(("code", "message"), [("DE", "different codes"), ("../en", "not a lang")])
+def test_a_bad_code_is_named(tmp_path, code, message):
+    with pytest.raises(SystemExit, match=message):
+        prepare(tmp_path / "text", tmp_path / "data", languages=("de", code))
+
+
+def test_a_repeated_flag_adds_its_files(tmp_path):
+    a, b, c, d = (write_sides(tmp_path / f"part{n}", PAIRS[15 * n :][:15]) for n in range(4))
+    data = prepare(a, tmp_path / "data", "--valid", c, "--train", b, "--valid", d, "-t", "en")
+    assert (raw_pairs(data, "train"), raw_pairs(data, "valid")) == (PAIRS[:30], PAIRS[30:])
 
 
 def test_the_demo_corpus_is_seeded_and_repeats_no_sentence():
