@@ -51,7 +51,7 @@ setup(
     install_requires=[
         *([] if has_a_fairseq_of_its_own() else ["fairseq>=0.12.2"]),
         "torch>=1.13",
-        "sacrebleu>=2.3,<3",
+        "sacrebleu[ko]>=2.3,<3",
         "sacremoses>=0.1,<1",
         "subword-nmt>=0.3.8,<0.4",
         "protobuf>=3.20",  # to edit a sentencepiece model

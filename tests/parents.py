@@ -28,6 +28,7 @@ FAMILIES = {  # the classes of the model and of the tokeniser, and the model's s
     "t5": ("T5", "T5", T5),
     "mt5": ("MT5", "T5", LATER_T5),
     "byt5": ("T5", "ByT5", LATER_T5),
+    "madlad": ("T5", "T5", LATER_T5),  # it starts from <unk>, and pads with <s>
 }
 
 
@@ -36,12 +37,13 @@ def write_parent(family, folder):
     model_name, tokenizer_name, shape = FAMILIES[family]
     folder.mkdir()
     tokenizer = _tokenizer(family, getattr(transformers, f"{tokenizer_name}Tokenizer"), folder)
+    start = 2 if model_name in ("M2M100", "MBart") else tokenizer.pad_token_id
     config = getattr(transformers, f"{model_name}Config")(
         **shape,
         vocab_size=len(tokenizer.get_vocab() | getattr(tokenizer, "lang_token_to_id", {})),
         pad_token_id=tokenizer.pad_token_id,
         eos_token_id=tokenizer.eos_token_id,
-        decoder_start_token_id=2 if model_name in ("M2M100", "MBart") else tokenizer.pad_token_id,
+        decoder_start_token_id=tokenizer.unk_token_id if family == "madlad" else start,
     )
     torch.manual_seed(1)
     model = transformers.AutoModelForSeq2SeqLM.from_config(config)
@@ -49,6 +51,8 @@ def write_parent(family, folder):
         model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight) / 2)
     if hasattr(model, "final_logits_bias"):
         model.final_logits_bias.normal_()
+    if model_name == "Marian":
+        model.get_input_embeddings().weight.data[start] = 0
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     # Older releases of the library wrote the search's settings here too.
@@ -64,6 +68,9 @@ def _tokenizer(family, kind, folder):
     if family in ("t5", "mt5"):
         _learn(both, folder / "spiece.model", pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
         return kind.from_pretrained(folder)
+    if family == "madlad":
+        _learn(both, folder / "spiece.model", user_defined_symbols=["<2fr>", "<2en>"])
+        return kind.from_pretrained(folder, pad_token="<s>", extra_ids=0)
     if family.startswith("marian"):
         files = folder / "source.spm", folder / "target.spm"
         pieces = [p for side in (0, 1) for p in _learn(both[side::2], files[side])[3:]]

@@ -20,6 +20,7 @@ from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.models import pretrained
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.inheritance import Inheritance
+from fairseq_s2sdm.text.parents import ADAPTER_SETTINGS
 from fairseq_s2sdm.text.settings import SETTINGS_FILE
 
 logger = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ class Start:
 def parent_name(path: Path) -> str | None:
     """How the library knows a Hugging Face folder or name. None for anything else."""
     is_ours = (path / MODEL_FILE).exists() or (path / SETTINGS_FILE).exists()
-    if (path / "config.json").is_file() and not is_ours:
+    if any((path / file).is_file() for file in ("config.json", ADAPTER_SETTINGS)) and not is_ours:
         return str(path.resolve())
     if re.fullmatch(r"\w+(-\w+)+", str(path)) and not path.exists():  # as older guides name them
         raise UserError(

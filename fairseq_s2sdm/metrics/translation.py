@@ -113,6 +113,8 @@ def bleu_tokenizer(target_lang: str) -> str:
     language = base_language(target_lang)
     if language in CHINESE:
         return "zh"
+    if language == "ko":
+        return "ko-mecab"
     # sacreBLEU's choice for Japanese needs MeCab and its dictionary.
     return "char" if language in WRITTEN_WITHOUT_SPACES else "13a"
 

@@ -1,15 +1,17 @@
 """A pretrained parent as its library has it: loading it, rebuilding it, and moving its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from fairseq.data import Dictionary
-from torch import nn
+from torch import Tensor, nn
 
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.models.embeddings import with_more_rows
-from fairseq_s2sdm.text import parents
+from fairseq_s2sdm.text import parent_tags, parents
+from fairseq_s2sdm.text.parent_tags import SOURCE, TARGET
 
 # A configuration can name code too: an attention kernel on the hub, or a quantiser. So we choose
 # the attention, and keep no setting but numbers, switches and these words.
@@ -42,6 +44,9 @@ def load_network(name: str, dictionary: Dictionary, dropout: float | None) -> tu
             raise ValueError(f"it lacks {len(missing)} of its weights, such as {missing[0]}")
         if max(ids.values()) >= network.config.vocab_size:
             raise ValueError("its tokeniser has more tokens than its model")
+        frame = _frame_of(network, tokenizer)
+        if strays := {token for part in frame for token in part} - {SOURCE, TARGET, *ids.values()}:
+            raise ValueError(f"its decoder starts from {strays.pop()}, which is no token's id")
 
     size = network.config.vocab_size
     fresh = iter(range(size, size + len(dictionary)))
@@ -52,7 +57,24 @@ def load_network(name: str, dictionary: Dictionary, dropout: float | None) -> tu
         "family": parents.family_of(tokenizer),
         "tied": network.lm_head.weight is network.get_input_embeddings().weight,
         "inherited_rows": len(inherited),
+        "frame": [[each if each < 0 else rows.index(each) for each in part] for part in frame],
     }
+
+
+def _frame_of(network: Any, tokenizer: Any) -> list[list[int]]:
+    """The parent's ids before a source, after its end mark, and before a target."""
+    (source, labels), config = parent_tags.empty_pair(tokenizer), network.config
+    if getattr(config, "decoder_start_token_id", None) is None:
+        config.decoder_start_token_id = network.generation_config.decoder_start_token_id
+    if shift := getattr(network, "prepare_decoder_input_ids_from_labels", None):
+        shifted = shift(torch.tensor([labels]))[0].tolist()  # mBART moves its tag to the front
+    else:
+        shifted = [config.decoder_start_token_id, *labels]
+    before_target = shifted[: labels.index(tokenizer.eos_token_id) + 1]
+    if TARGET in labels and TARGET not in before_target:  # NLLB's search forces it in any case
+        before_target.append(TARGET)
+    end = source.index(tokenizer.eos_token_id)
+    return [source[:end], source[end + 1 :], before_target]
 
 
 def build_network(settings: dict, dictionary: Dictionary, dropout: float | None) -> Any:
@@ -110,12 +132,40 @@ def take_rows(network: Any, rows: Sequence[int], pad: int) -> None:
 @torch.no_grad()
 def _start_new_tags(network: Any, dictionary: Dictionary, known: dict[str, int]) -> None:
     """A new language's tag starts from the mean of the other tags, and not of all tokens."""
-    tags = list(filter(parents.TAG_SYMBOL.fullmatch, dictionary.symbols))
+    tags = list(filter(parent_tags.token_of, dictionary.symbols))
     old = [dictionary.index(tag) for tag in tags if tag in known]
     new = [dictionary.index(tag) for tag in tags if tag not in known]
     table = network.get_input_embeddings().weight
     if old:
         table[new] += table[old].mean(dim=0) - table.mean(dim=0)
+
+
+def kept_in_fp32(network: Any) -> list[nn.Module]:
+    """The layers whose outputs are too large for fp16, as the library lists them."""
+    names = network._keep_in_fp32_modules or ()
+    return [layer for path, layer in network.named_modules() if path.rpartition(".")[2] in names]
+
+
+def spare_from_autocast(layer: nn.Module) -> None:
+    layer.forward = partial(_without_fp16_autocast, layer.forward)
+
+
+def _without_fp16_autocast(forward: Callable[[Tensor], Tensor], states: Tensor) -> Tensor:
+    device = states.device.type
+    if not torch.is_autocast_enabled(device) or torch.get_autocast_dtype(device) != torch.float16:
+        return forward(states)
+    with torch.autocast(device, enabled=False):
+        return forward(states)
+
+
+def hold_padding_row(embedding: nn.Embedding) -> None:
+    """`padding_idx` alone would not: the row also learns as one of the output layer's."""
+
+    def forget(table: Any) -> None:
+        table.grad[embedding.padding_idx] = 0
+
+    if embedding.weight.requires_grad:
+        embedding.weight.register_post_accumulate_grad_hook(forget)
 
 
 def add_adapters(network: Any, rank: int) -> None:

@@ -27,11 +27,14 @@ from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.models.parent_network import (
     add_adapters,
     build_network,
+    hold_padding_row,
+    kept_in_fp32,
     load_network,
     merge_adapters,
+    spare_from_autocast,
 )
 from fairseq_s2sdm.padding import repad
-from fairseq_s2sdm.text import parents
+from fairseq_s2sdm.text.parent_tags import SOURCE, TARGET, is_written, tag_of
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +52,19 @@ class PretrainedModel(FairseqEncoderDecoderModel):
         )
         # Not as a submodule, or a checkpoint would list every weight twice.
         object.__setattr__(self, "network", network)
+        for layer in kept_in_fp32(network):
+            spare_from_autocast(layer)
+        # Marian starts from a row of zeros, which its converters take for granted.
+        if before_target[0] == self.decoder.embed_tokens.padding_idx:
+            hold_padding_row(self.decoder.embed_tokens)
+
+    def half(self) -> "PretrainedModel":
+        layers = kept_in_fp32(self.network)
+        kept = {weight: weight.data for layer in layers for weight in layer.parameters()}
+        super().half()
+        for weight, values in kept.items():
+            weight.data = values
+        return self
 
     @staticmethod
     def add_args(parser: argparse.ArgumentParser) -> None:
@@ -86,7 +102,7 @@ class PretrainedModel(FairseqEncoderDecoderModel):
         else:
             raise UserError(f"--arch {ARCH} needs --parent-model NAME")
         if not hasattr(args, "parent_frame"):
-            args.parent_frame = _frame(args.parent_config["family"], dictionary, flags)
+            args.parent_frame = _frame(args.parent_config, dictionary, flags)
         if args.lora_rank:
             add_adapters(network, args.lora_rank)
         model = cls(network.train(), dictionary, args.parent_frame)
@@ -109,24 +125,33 @@ def base_architecture(args: Any) -> None:
         setattr(args, name, getattr(args, name, value))
 
 
-def _frame(family: str, dictionary: Dictionary, task_flags: Any) -> list[list[int]]:
+def _frame(settings: dict, dictionary: Dictionary, task_flags: Any) -> list[list[int]]:
     """The ids that go before a source, after it, and before a target."""
 
-    def index(mark: str) -> int:
-        if mark not in ("source", "target"):
-            return dictionary.index(mark)
-        language = getattr(task_flags, f"{mark}_lang", None) or "(none given)"
-        if not (tag := parents.tag_of(language, dictionary.symbols)):
+    def index(mark: int) -> int:
+        if not (side := {SOURCE: "source", TARGET: "target"}.get(mark)):
+            return mark
+        language = getattr(task_flags, f"{side}_lang", None) or "(none given)"
+        if not (tag := tag_of(language, dictionary.symbols)):
             raise UserError(
-                f"the dictionary has no tag for the {mark} language {language}. "
+                f"the dictionary has no tag for the {side} language {language}. "
                 "s2sdm prepare --like adds one."
             )
         logger.info(f"the parent's tag for {language} is {tag}")
         return dictionary.index(tag)
 
-    frame = parents.frame_of(family, dictionary.symbols)
-    parts = frame.before_source, frame.after_source, frame.before_target
-    return [list(map(index, part)) for part in parts]
+    frame = settings.get("frame") or _unrecorded_frame(settings["family"], dictionary)
+    return [list(map(index, part)) for part in frame]
+
+
+def _unrecorded_frame(family: str, dictionary: Dictionary) -> list[list[int]]:
+    """What a checkpoint was trained with, if it is too old to have a record of its parent's."""
+    if family == "MBartTokenizer":
+        return [[], [SOURCE], [TARGET]]
+    if family in ("NllbTokenizer", "M2M100Tokenizer", "MBart50Tokenizer"):
+        return [[SOURCE], [], [dictionary.eos(), TARGET]]
+    tagged = family == "MarianTokenizer" and any(map(is_written, dictionary.symbols))
+    return [[TARGET] * tagged, [], [dictionary.pad()]]
 
 
 def _framed(before: list[int], tokens: Tensor, after: Sequence[int] = ()) -> Tensor:
@@ -144,6 +169,8 @@ class ParentEncoder(FairseqEncoder):
     ) -> None:
         super().__init__(dictionary)
         self.stack, self.before, self.after = network.get_encoder(), before, after
+        written = torch.tensor(list(map(is_written, dictionary.symbols)))
+        self.register_buffer("written", written if written[before].any() else None, False)
 
     @property
     def embed_tokens(self) -> nn.Module:
@@ -151,7 +178,11 @@ class ParentEncoder(FairseqEncoder):
 
     def forward(self, src_tokens: Tensor, src_lengths: Any = None, **_: Any) -> dict[str, Tensor]:
         pad = self.dictionary.pad()
-        tokens = repad(_framed(self.before, src_tokens, self.after), pad)
+        tokens = _framed(self.before, src_tokens, self.after)
+        if self.written is not None:  # a line that brings its own tag gets no second one
+            tagged = self.written[src_tokens].any(dim=1, keepdim=True)
+            tokens[:, : len(self.before)].masked_fill_(tagged, pad)
+        tokens = repad(tokens, pad)
         present = tokens.ne(pad)
         states = self.stack(input_ids=tokens, attention_mask=present).last_hidden_state
         return {"states": states, "present": present}  # (batch, time, width) and (batch, time)

@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from typing import Any
 
 import regex
-from langcodes import Language, tag_is_valid
-from langcodes.data_dicts import LIKELY_SUBTAGS
+from langcodes import Language, tag_distance, tag_is_valid
+from langcodes.data_dicts import LANGUAGE_ALPHA3, LIKELY_SUBTAGS, MACROLANGUAGES
 from language_data.names import load_trie, normalize_name
 from language_data.util import data_filename
 
@@ -16,6 +16,7 @@ from fairseq_s2sdm.errors import UserError
 
 CHINESE = frozenset({"zh", "yue"})
 WRITTEN_WITHOUT_SPACES = CHINESE | {"ja", "th", "lo", "km", "my", "bo"}
+NEAR = 5  # in CLDR's distances, at which Bokmål is 1 from Norwegian, and Egyptian 10 from Arabic
 TAG = re.compile(r"[a-z]{2,3}([-_][a-z]{4})?([-_]([a-z]{2}|\d{3}))?", re.I | re.A)
 # ISO 15924 has codes for mixtures and variants, which Unicode lacks. Kana tell Japanese apart.
 UNICODE_SCRIPTS = {"Hans": "Han", "Hant": "Han", "Jpan": "Hiragana", "Kore": "Hangul"}
@@ -39,12 +40,16 @@ def languages_named(name: str, also_in: Iterable[str] = ()) -> list[Language]:
 
     `langcodes.find` accepts anything that starts with a name, and so whole sentences too.
     """
+    return [Language.get(code).prefer_macrolanguage() for code in _codes_named(name, also_in)]
+
+
+def _codes_named(name: str, also_in: Iterable[str] = ()) -> list[str]:
     key = normalize_name(name)
     unaccented = regex.sub(r"\p{Mn}", "", unicodedata.normalize("NFD", key))
     for spelling in (key, unaccented):
         tries = map(_names_in, ("en", "und", *also_in))
         if codes := [code.decode() for trie in tries for code in trie.get(spelling, [])]:
-            return [Language.get(code).prefer_macrolanguage() for code in dict.fromkeys(codes)]
+            return list(dict.fromkeys(codes))
     return []
 
 
@@ -62,6 +67,45 @@ def language_meant(code: str) -> Language | None:
         return None
     names = languages_named(first) if len(first) > 3 else []
     return language_coded(code) or language_coded(first) or next(iter(names), None)
+
+
+def closest_code(code: str, offered: Collection[str]) -> str | None:
+    """The language's own, or else another code for it, or else a member of its macrolanguage."""
+    if same := [each for each in offered if each.lower() == code.lower()]:
+        return same[0]
+    if not (wanted := language_meant(code)):
+        return None
+    own, meant = _iso_code(code), {each: it for each in offered if (it := language_meant(each))}
+
+    def is_related(language: Language) -> bool:
+        if MACROLANGUAGES.get(str(language.language)) == wanted.language:
+            return own == _iso_code(str(wanted.language))  # unless another member was asked for
+        is_macro = MACROLANGUAGES.get(str(wanted.language)) == language.language
+        return is_macro and tag_distance(wanted, language) <= NEAR
+
+    def distance(each: str) -> tuple[Any, ...]:
+        language, script = meant[each], wanted.maximize().script
+        return (
+            language.maximize().script != script,
+            _iso_code(each) != own,
+            language.territory != wanted.territory,
+            tag_distance(wanted, language),
+            language.script != script,
+            len(each),
+            each,
+        )
+
+    alike = [each for each in meant if meant[each].language == wanted.language]
+    related = (each for each in meant if is_related(meant[each]))
+    return min(alike or related, key=distance, default=None)
+
+
+def _iso_code(code: str) -> str:
+    """That of ISO 639-3. `langcodes` follows CLDR, to which Twi is Akan and Dari is Persian."""
+    first = re.split("[-_]", code.lower())[0]
+    if len(first) > 3:
+        first = next(iter(_codes_named(first)), first).partition("-")[0]
+    return LANGUAGE_ALPHA3.get(first, first)
 
 
 def base_language(code: str) -> str:

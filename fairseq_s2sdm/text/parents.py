@@ -12,7 +12,6 @@ import tempfile
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,34 +21,16 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[att
 
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import check_size, read_json, write_json
-from fairseq_s2sdm.text.languages import language_meant
+from fairseq_s2sdm.text import parent_tags
 from fairseq_s2sdm.text.subwords import WORD_START, WholeWords
 
-
-@dataclass(frozen=True)
-class Frame:
-    """What a family puts around a sentence. "source" and "target" stand for the languages' tags."""
-
-    before_source: tuple[str, ...] = ()
-    after_source: tuple[str, ...] = ()  # after its end mark
-    before_target: tuple[str, ...] = ("<pad>",)
-
-
-TAG_FIRST = Frame(("source",), (), ("</s>", "target"))
-FRAMES = {  # by the class of the tokeniser, which tells more than that of the model
-    "NllbTokenizer": TAG_FIRST,
-    "M2M100Tokenizer": TAG_FIRST,
-    "MBart50Tokenizer": TAG_FIRST,
-    "MBartTokenizer": Frame((), ("source",), ("target",)),
-    "MarianTokenizer": Frame(("target",)),  # if it has several target languages, and so tags
-    "T5Tokenizer": Frame(),
-    "ByT5Tokenizer": Frame(),
-}
-FAMILY_NAMES = "NLLB, M2M-100, mBART, Marian, T5, mT5 and ByT5"
+FAMILIES = (  # by the class of the tokeniser, which tells more than that of the model
+    *("NllbTokenizer", "M2M100Tokenizer", "MBart50Tokenizer", "MBartTokenizer"),
+    *("MarianTokenizer", "T5Tokenizer", "ByT5Tokenizer"),
+)
+FAMILY_NAMES = "NLLB, M2M-100, mBART, Marian, T5, mT5, ByT5 and MADLAD"
 MODEL_TYPES = ("m2m_100", "mbart", "marian", "t5", "mt5")
 
-TAG_TOKEN = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}|[a-z]{2}_[A-Z]{2}|__[^\W_]\w*__|>>\w+<<", re.A)
-TAG_SYMBOL = re.compile(r"<lang:([_>]*(\w+?)[_<]*)>")  # the token, and the code within it
 NOT_TEXT = re.compile(r"(?!<unk>)</?\w\S*>|madeupword\d+")
 BYTE_SYMBOLS = [
     WORD_START if byte == 32 else chr(byte) if 32 < byte < 127 else f"0x{byte:02X}"
@@ -57,7 +38,9 @@ BYTE_SYMBOLS = [
 ]
 BYTES = {symbol: bytes([byte]) for byte, symbol in enumerate(BYTE_SYMBOLS)}
 MAX_BYTES = 1000  # of a sentence; fairseq's tasks stop at 1,024 positions
-SETTINGS = "tokenizer_config.json"
+SETTINGS, ADAPTER_SETTINGS = "tokenizer_config.json", "adapter_config.json"
+# The archive's comment. A model whose archive lacks it learnt a line's own tag letter by letter.
+WHOLE_TAGS = b"whole tags"
 
 
 def library() -> Any:
@@ -90,17 +73,26 @@ def loading(name: Path | str) -> Iterator[Any]:
 def load_tokenizer(name: str) -> Any:
     """From the hub or a folder, if the parent is of a family that we know."""
     with loading(name) as transformers:
+        if transformers.utils.find_adapter_config_file(name):
+            raise ValueError(
+                "it is an adapter. Merge it into its base model first, with peft's "
+                "merge_and_unload(), and save that beside the tokeniser"
+            )
         kind = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).model_type
         if kind not in MODEL_TYPES:
             raise ValueError(f"it is a {kind} model, and parents are {FAMILY_NAMES}")
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        if family_of(tokenizer) not in FRAMES:
+        if family_of(tokenizer) not in FAMILIES:
             raise ValueError(f"it has a {family_of(tokenizer)}, and parents are {FAMILY_NAMES}")
         if getattr(tokenizer, "separate_vocabs", False):
             raise ValueError("its two languages have separate vocabularies")
         # Without its files, the library makes up a tokeniser of special tokens alone.
         if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
             raise ValueError("the files of its tokeniser are missing")
+        if tokenizer.eos_token != "</s>":
+            raise ValueError(
+                f"it ends a sentence with {tokenizer.eos_token}, and fairseq with </s>"
+            )
     return tokenizer
 
 
@@ -119,69 +111,48 @@ def _symbol(token: str, family: str) -> str:
     """With no white space, and in angle brackets unless it is text, as the augmenters expect."""
     if family == "ByT5Tokenizer" and len(token) == 1:
         return BYTE_SYMBOLS[ord(token)]
-    if TAG_TOKEN.fullmatch(token):
+    if parent_tags.TAG_TOKEN.fullmatch(token):
         return f"<lang:{token}>"
     return token if token.split() == [token] else f"<0x{token.encode().hex()}>"
-
-
-def tag_of(language: str, symbols: Iterable[str]) -> str | None:
-    """The symbol of `eng_Latn` for `en`, and of `zho_Hant` for `zh-TW`."""
-    codes = {tag[0]: tag[2] for tag in map(TAG_SYMBOL.fullmatch, symbols) if tag}
-    if same := [tag for tag, code in codes.items() if code.lower() == language.lower()]:
-        return same[0]
-    if not (wanted := language_meant(language)):
-        return None
-    meant = {tag: language_meant(code) for tag, code in codes.items()}
-    scripts = {tag: it.script for tag, it in meant.items() if it and it.language == wanted.language}
-    return max(scripts, key=lambda tag: scripts[tag] == wanted.maximize().script, default=None)
-
-
-def frame_of(family: str, symbols: Collection[str]) -> Frame:
-    """A Marian model with one target language has no tags."""
-    untagged = family == "MarianTokenizer" and not any(map(TAG_SYMBOL.fullmatch, symbols))
-    return Frame() if untagged else FRAMES[family]
 
 
 def write_extended(
     tokenizer: Any, text: Iterable[str], languages: Sequence[str], out: Path
 ) -> None:
     """Packs the tokeniser into one file, with the characters of `text` and tags for `languages`."""
-    family, symbols = family_of(tokenizer), symbols_of(tokenizer)
-    frame = frame_of(family, symbols)
-    used = {*frame.before_source, *frame.after_source, *frame.before_target}
-    layout = ">>{}<<" if family == "MarianTokenizer" else "__{}__"
-    tags = [
-        layout.format(language)
-        for side, language in zip(("source", "target"), languages, strict=True)
-        if side in used and not tag_of(language, symbols)
-    ]
+    tags = parent_tags.missing_tags(tokenizer, symbols_of(tokenizer), *languages)
+    # Where the parent's own tags are pieces, as MADLAD's are, a new one must be cut like them.
+    known = parent_tags.written_tag(tokenizer)
+    as_pieces = tokenizer.is_fast and known and known not in tokenizer.get_added_vocab()
     with tempfile.TemporaryDirectory() as scratch:
         tokenizer.save_pretrained(folder := Path(scratch))
-        if family != "ByT5Tokenizer":
-            _add_pieces(tokenizer, set(text), folder)
-        extended = type(tokenizer).from_pretrained(folder, legacy_behaviour=False)
+        if family_of(tokenizer) != "ByT5Tokenizer":
+            _add_pieces(tokenizer, set(text), tags if as_pieces else [], folder)
+        extended = type(tokenizer).from_pretrained(folder)
         # M2M-100 numbers its own tags by itself, and would give their numbers out again.
         own = getattr(extended, "lang_token_to_id", ())
-        extended.add_special_tokens({"extra_special_tokens": [*own, *tags]}, False)
+        special = [*own, *([] if as_pieces else tags)]
+        extended.add_special_tokens({"extra_special_tokens": special}, False)
         extended.save_pretrained(folder)
         with zipfile.ZipFile(out, "w") as archive:
+            archive.comment = WHOLE_TAGS
             for file in sorted(folder.iterdir()):  # with no dates, so that the checksum repeats
                 archive.writestr(
                     zipfile.ZipInfo(file.name), file.read_bytes(), zipfile.ZIP_DEFLATED
                 )
 
 
-def _add_pieces(tokenizer: Any, lines: Collection[str], folder: Path) -> None:
+def _add_pieces(tokenizer: Any, lines: Collection[str], tags: list[str], folder: Path) -> None:
     """`add_tokens` would not do: the text after such a token always begins a new word."""
     if tokenizer.is_fast:
         record = read_json(folder / "tokenizer.json")
         vocabulary, normalizer = record["model"]["vocab"], tokenizer.backend_tokenizer.normalizer
         pieces = _characters(map(normalizer.normalize_str, lines) if normalizer else lines)
         first = len(vocabulary)
-        new = sorted(pieces - tokenizer.get_vocab().keys())
+        new = sorted(pieces - tokenizer.get_vocab().keys()) + tags
         if record["model"]["type"] == "Unigram":
             lowest = min(score for _, score in vocabulary)
-            vocabulary += [[piece, lowest] for piece in new]
+            vocabulary += [[piece, 0.0 if piece in tags else lowest] for piece in new]
         else:
             vocabulary |= {piece: index for index, piece in enumerate(new, first)}
         for token in record["added_tokens"]:
@@ -227,7 +198,7 @@ class ParentPieces(WholeWords):
     def family(self) -> str:
         with self._archive() as archive:
             family = json.loads(archive.read(SETTINGS))["tokenizer_class"]
-        if family not in FRAMES:
+        if family not in FAMILIES:
             raise UserError(f"{self.file} holds a {family}, and parents are {FAMILY_NAMES}")
         return family
 
@@ -247,7 +218,20 @@ class ParentPieces(WholeWords):
     def longest(self) -> int:
         return MAX_BYTES if self.family == "ByT5Tokenizer" else super().longest
 
+    @cached_property
+    def keeps_tags(self) -> bool:
+        with self._archive() as archive:
+            return archive.comment == WHOLE_TAGS and not self.is_target
+
     def split(self, line: str) -> str:
+        """A source may begin with a written tag of its own, as the parent's library has it."""
+        tag = parent_tags.WRITTEN_TAG.match(line)
+        if tag and self.keeps_tags and (opening := parent_tags.opening(self.tokenizer, tag[0])):
+            symbols = [_symbol(token, self.family) for token in opening]
+            return " ".join([*symbols, self._split_text(line[tag.end() :].strip())]).strip()
+        return self._split_text(line)
+
+    def _split_text(self, line: str) -> str:
         tokens = self.tokenizer.tokenize(line, split_special_tokens=True) if line else []
         if (unknown := self.tokenizer.unk_token) in tokens and self.tokenizer.is_fast:
             # An unknown character keeps its text, as in our own subwords, for a paraphrase to copy.

@@ -49,6 +49,17 @@ def test_bleu_finds_the_words_of_the_target_language(code, tokenizer):
     assert f"|tok:{tokenizer}|" in translation_metrics(code)["bleu"].signature(ONE_EACH)
 
 
+@pytest.mark.parametrize("code", ["ko", "kor_Hang", "ko-KR"])
+def test_korean_bleu_is_what_sacrebleu_gives_for_that_language(code):
+    output, reference = (
+        ["고양이는 정원에서 조용히 잠을 잔다."],
+        ["고양이가 정원에서 조용히 잠을 잤다."],
+    )
+    expected = BLEU(trg_lang="ko").corpus_score(output, [reference]).score
+    assert translation_metrics(code)["bleu"].corpus_score(output, [reference]) == expected
+    assert expected != BLEU().corpus_score(output, [reference]).score
+
+
 def test_the_resamples_are_those_of_sacrebleus_paired_bootstrap():
     baseline, system, metric = output(0.3, 1), output(0.2, 2), METRICS["chrf++"]
     systems = [("baseline", baseline), ("system", system)]

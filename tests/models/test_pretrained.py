@@ -7,6 +7,8 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import ctranslate2
+import peft
 import pytest
 import torch
 import transformers
@@ -21,7 +23,7 @@ from fairseq_s2sdm.experiments.fine_tuning import open_start, warn_of_forgotten_
 from fairseq_s2sdm.experiments.flags import as_words
 from fairseq_s2sdm.inference.checkpoint_file import read_checkpoint, write_checkpoint
 from fairseq_s2sdm.inference.checkpoints import Checkpoint, export_model
-from fairseq_s2sdm.text.parents import symbols_of, tag_of
+from fairseq_s2sdm.text.parents import ParentPieces, symbols_of
 from tests import toy
 from tests.parents import FAMILIES, write_parent
 from tests.text.preparing import PAIRS, prepare_pairs, through_ids
@@ -33,6 +35,7 @@ NEW_PAIRS = [("ᏣᎳᎩ Hund eŋŋanda Ꭰ.", "the dog ᎦᏬᏂᎯᏍᏗ"), ("
 LIBRARY_CODES = {"nllb": ("deu_Latn", "eng_Latn"), "m2m100": ("de", "en")}
 LIBRARY_CODES |= {"m2m100-listed": ("de", "en")}
 LIBRARY_CODES |= dict.fromkeys(["mbart", "mbart50"], ("de_DE", "en_XX"))
+WRITTEN = {"marian-multi": ">>eng<< {}", "madlad": "<2en> {}"}
 
 
 @pytest.fixture(scope="module")
@@ -128,7 +131,7 @@ def test_logits_and_beams_are_the_librarys(tmp_path, parent_of, data_of, family)
     tokenizer, original = in_the_library(parent_of(family))
     if family in LIBRARY_CODES:
         tokenizer.src_lang, tokenizer.tgt_lang = LIBRARY_CODES[family]
-    framed = ">>eng<< {}" if family == "marian-multi" else "{}"
+    framed = WRITTEN.get(family, "{}")
     for row in batch["id"].lt(14).nonzero().flatten().tolist()[::4]:
         source, target = PAIRS[batch["id"][row]]
         given = tokenizer(framed.format(source), text_target=target, return_tensors="pt")
@@ -144,7 +147,8 @@ def test_logits_and_beams_are_the_librarys(tmp_path, parent_of, data_of, family)
 
 
 @pytest.mark.parametrize(
-    ("family", "framed"), [("nllb", "{}"), ("m2m100", "__chr__{}</s>"), ("mt5", "{}")]
+    ("family", "framed"),
+    [("nllb", "{}"), ("m2m100", "__chr__{}</s>"), ("mt5", "{}"), ("madlad", "<2hch> {}")],
 )
 def test_adapters_learn_new_languages_and_merge(tmp_path, parent_of, family, framed):
     parent, languages = parent_of(family), ("chr", "hch")
@@ -156,10 +160,117 @@ def test_adapters_learn_new_languages_and_merge(tmp_path, parent_of, family, fra
         trainer.train_step([batch])
     moved = {name for name, weight in model.named_parameters() if not weight.equal(before[name])}
     assert moved == {name for name in before if "lora_" in name or "new_rows" in name}
-    assert ("<lang:__hch__>" in data.target_dictionary) == (family != "mt5")
+    assert ("<lang:__hch__>" in data.target_dictionary) == (family in ("nllb", "m2m100"))
     library = returned(save(trainer, data, tmp_path))
     assert not any("lora" in name for name in library[1].state_dict())
-    assert_same_beams(model, data, batch, *library, framed, add_special_tokens=framed == "{}")
+    assert_same_beams(model, data, batch, *library, framed, add_special_tokens="</s>" not in framed)
+
+
+def read_by_the_encoder(model, tokens):
+    read = []
+    model.encoder.stack.register_forward_pre_hook(
+        lambda _, __, given: read.append(given["input_ids"]), with_kwargs=True
+    )
+    model.encoder(tokens.unsqueeze(0))
+    dictionary = model.encoder.dictionary
+    return " ".join(dictionary[token] for token in read[0][0] if token != dictionary.pad())
+
+
+@pytest.mark.parametrize(("family", "tag"), [("madlad", "<2fr>"), ("marian-multi", ">>fra<<")])
+def test_a_lines_own_tag_stays_whole_and_gets_no_second(parent_of, data_of, family, tag):
+    data, line = data_of(family), f"{tag} {PAIRS[0][0]}"
+    model = start(data, f"{toy.MLE} --parent-model {parent_of(family)}")[0].get_model()
+    tokens = data.source_dictionary.encode_line(data.source_pipeline.encode(line), str.split, False)
+    tokenizer, _ = in_the_library(parent_of(family))
+    expected = symbols_in(tokenizer, tokenizer(line)["input_ids"])
+    assert read_by_the_encoder(model, tokens.long()) == expected
+
+
+def test_the_order_of_nllbs_tags_is_its_tokenisers(tmp_path, parent_of):
+    parent = shutil.copytree(parent_of("nllb"), tmp_path / "parent")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        parent, legacy_behaviour=True, src_lang="deu_Latn"
+    )
+    tokenizer.save_pretrained(parent)
+    data = prepare_pairs(tmp_path, PAIRS[:14] + NEW_PAIRS, "--like", parent)
+    trainer, batch = start(data, f"{toy.MLE} --parent-model {parent}")
+    folder = save(trainer, data, tmp_path)
+    model = Checkpoint.open(folder).model()
+    assert_same_beams(model, data, batch, *returned(folder))
+    read = read_by_the_encoder(model, data.source_ids("train")[0])
+    assert read == symbols_in(tokenizer, tokenizer(PAIRS[0][0])["input_ids"])
+    assert read.endswith("</s> <lang:deu_Latn>")
+    before = [data.target_dictionary[token] for token in model.decoder.before]
+    assert before == ["</s>", "<lang:eng_Latn>"]
+
+
+def test_an_earlier_madlad_keeps_its_start_and_its_spelt_tags(tmp_path, parent_of, data_of):
+    data = data_of("madlad")
+    trainer, _ = start(data, f"{toy.MLE} --parent-model {parent_of('madlad')}")
+    folder, trained_with = save(trainer, data, tmp_path), [[], [], [data.target_dictionary.pad()]]
+    state = read_checkpoint(folder / "model.pt")
+    state["cfg"]["model"].parent_frame = trained_with
+    del state["cfg"]["model"].parent_config["frame"]
+    write_checkpoint(state, folder / "model.pt")
+    with zipfile.ZipFile(folder / "parent.zip", "a") as archive:
+        archive.comment = b""
+    assert "< 2 e n >" in ParentPieces(folder / "parent.zip", is_target=False).split("<2en> ein")
+
+    settings = str(state["cfg"]["model"].parent_config).replace(" ", "")
+    going_on = start(data, f"{toy.MLE} --parent-config {settings}")[0].get_model()
+    for model in (going_on, Checkpoint.open(folder, data.path).model()):
+        assert [model.encoder.before, model.encoder.after, model.decoder.before] == trained_with
+
+
+@pytest.mark.parametrize(("family", "framed"), [("marian", "{}"), ("marian-multi", ">>hch<< {}")])
+def test_a_tuned_marian_scores_the_same_in_ctranslate2(tmp_path, parent_of, family, framed):
+    parent, pairs = parent_of(family), PAIRS[:14] + NEW_PAIRS
+    data = prepare_pairs(tmp_path, pairs, "--like", parent, languages=("de", "hch"))
+    trainer, batch = start(data, f"--criterion rdrop --parent-model {parent} --lr 0.05")
+    for _ in range(3):
+        trainer.train_step([batch])
+    tokenizer, model = returned(folder := save(trainer, data, tmp_path))
+    converter = ctranslate2.converters.TransformersConverter(str(folder / "returned"))
+    converted = ctranslate2.Translator(converter.convert(str(tmp_path / "converted")))
+
+    given = tokenizer(framed.format(pairs[14][0]), text_target=pairs[14][1], return_tensors="pt")
+    source, target = (tokenizer.convert_ids_to_tokens(given[k][0]) for k in ("input_ids", "labels"))
+    assert tokenizer.unk_token not in source + target
+    log_probs = model(**given).logits[0, :, :-1].log_softmax(dim=1)  # but for the padding
+    expected = log_probs.gather(1, given["labels"].t()).flatten().tolist()
+    (found,) = converted.score_batch([source], [target[:-1]])
+    assert found.log_probs == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "flags", ["--fp16", "--memory-efficient-fp16", "--fp16 --lora-rank 2", "autocast"]
+)
+def test_a_t5_whose_layers_outgrow_fp16_trains_in_it(tmp_path, parent_of, data_of, flags):
+    tokenizer, loud = in_the_library(parent_of("mt5"))
+    for name, weight in loud.named_parameters():
+        weight.data *= 1e5 if name.endswith(".wo.weight") else 1
+    for part in (tokenizer, loud):
+        part.save_pretrained(tmp_path)
+    common = f"--criterion rdrop --parent-model {tmp_path} --dropout 0 --fp16-no-flatten-grads"
+    expected = toy.loss_and_gradients(*start(data_of("mt5"), common))["loss"].item()
+    own = flags.replace("autocast", "")
+    trainer, batch = start(data_of("mt5"), f"{common} --fp16-init-scale 1 {own}")
+    with torch.autocast("cpu", torch.float16, enabled=flags == "autocast"):
+        found = trainer.criterion(trainer.model.train(), batch)[0].item()
+    trainer.train_step([batch])
+    assert found != expected
+    assert found == pytest.approx(expected, rel=0.01)
+    assert trainer.get_num_updates() == 1
+
+
+def test_an_adapter_must_be_merged_first(tmp_path, parent_of, data_of):
+    tokenizer, model = in_the_library(parent_of("nllb"))
+    for part in (tokenizer, peft.get_peft_model(model, peft.LoraConfig(target_modules=["q_proj"]))):
+        part.save_pretrained(tmp_path / "adapter")
+    with pytest.raises(UserError, match="it is an adapter"):
+        open_start(tmp_path / "adapter", open_dataset(data_of("nllb").path), {})
+    with pytest.raises(SystemExit, match="it is an adapter"):
+        prepare_pairs(tmp_path, PAIRS, "--like", tmp_path / "adapter")
 
 
 def test_the_grid_gives_the_stock_loss_and_gradients(parent_of, data_of):
@@ -288,17 +399,3 @@ def test_mistakes_are_named_before_training(tmp_path, parent_of, data_of, monkey
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(UserError, match=r"^the parent nobody/nothing cannot be loaded: [^\n]+$"):
         open_start(Path("nobody/nothing"), dataset, {})
-
-
-@pytest.mark.parametrize(
-    ("language", "tag"),
-    [
-        *[("en", "eng_Latn"), ("zh", "zho_Hans"), ("zh_TW", "zho_Hant"), ("sw", "swh_Latn")],
-        *[("Ganda", "lug_Latn"), ("deu", "de_DE"), ("fr", ">>fra<<"), ("src", "__src__")],
-        ("chr", None),
-    ],
-)
-def test_a_language_finds_its_tag_by_any_code(language, tag):
-    tokens = ["eng_Latn", "zho_Hant", "zho_Hans", "swh_Latn", "lug_Latn"]
-    tokens += ["de_DE", ">>fra<<", "__src__"]
-    assert tag_of(language, [f"<lang:{each}>" for each in tokens]) == (tag and f"<lang:{tag}>")
