@@ -11,12 +11,8 @@ from fairseq_s2sdm.experiments.back_translation import back_translate
 from fairseq_s2sdm.experiments.datasets.base import Json
 from fairseq_s2sdm.experiments.plan import Plan
 from fairseq_s2sdm.experiments.report import render_report
-from fairseq_s2sdm.experiments.results import (
-    FORMAT_VERSION,
-    RESULTS_FILE,
-    build_results,
-    stored_results,
-)
+from fairseq_s2sdm.experiments.results import RESULTS_FILE, build_results, stored_results
+from fairseq_s2sdm.experiments.revisions import present_revision, revisions_of
 from fairseq_s2sdm.experiments.run import Run
 from fairseq_s2sdm.experiments.scheduler import finish_runs, job_environments
 from fairseq_s2sdm.experiments.score import score_methods
@@ -39,6 +35,8 @@ def do_runs(plan: Plan, runs: Sequence[Run], jobs: int | None) -> None:
     left = [run for run in runs if run.status != "finished"]
     if len(left) < len(runs):
         logger.info(f"{len(runs) - len(left)} of {len(runs)} runs are already finished")
+    if left and _by_other_code(plan):
+        logger.info("The code has changed since the last results, so their runs are made again")
     if not (left := _with_sources(left)):
         return
     environments = job_environments(len(left), jobs, cpu="--cpu" in left[0].flags)
@@ -71,23 +69,35 @@ def _with_sources(runs: Sequence[Run]) -> list[Run]:
 def collect(plan: Plan) -> Json:
     """Writes results.json and report.html from the runs that have finished.
 
-    The runs of an earlier release match no plan of this one, so its two files cannot be written
+    The finished runs of other code are in no plan of this one, so its two files cannot be written
     again. They are shown while the folder has nothing newer, and then kept under other names.
     """
-    stored = stored_results(plan.out)
-    earlier = stored if stored and stored["format_version"] < FORMAT_VERSION else None
+    earlier = _by_other_code(plan)
     if all(run.status == "waiting" for run in plan.runs):
         if not earlier:
             raise UserError(f"{plan.out} has no run with these data, methods and flags")
-        logger.warning("These results are those that an earlier release stored, on its own flags.")
+        logger.warning("These results are those that other code stored, on its own flags.")
         return earlier
     methods = score_methods(plan)
     results = build_results(plan, methods)
+    results["revision"] = present_revision(plan.runs[0])
+    made_by = {run.label: revisions_of(run.folder) for run in plan.runs if run.is_finished}
+    if mixed := [label for label, each in made_by.items() if each != [results["revision"]]]:
+        results["cautions"].append(
+            f"Another version of the code worked on {', '.join(mixed)}. Delete a run's folder to "
+            "make it again."
+        )
     report = render_report(results, methods, plan.dataset)
     if earlier:
+        mark = earlier.get("revision", f"v{earlier['format_version']}")
         for file in filter(lambda f: f.exists(), (plan.out / REPORT_FILE, plan.out / RESULTS_FILE)):
-            kept = file.rename(file.with_stem(f"{file.stem}-v{earlier['format_version']}"))
-            logger.info(f"An earlier release's {file.name} is now {kept}")
+            kept = file.rename(file.with_stem(f"{file.stem}-{mark}"))
+            logger.info(f"The earlier {file.name} is now {kept}")
     write_json(plan.out / RESULTS_FILE, results)
     write_text(plan.out / REPORT_FILE, report)
     return results
+
+
+def _by_other_code(plan: Plan) -> Json | None:
+    stored = stored_results(plan.out)
+    return stored if stored and stored.get("revision") != present_revision(plan.runs[0]) else None

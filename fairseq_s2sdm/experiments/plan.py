@@ -1,18 +1,15 @@
 """Turns a request into its runs, and refuses early what could not work."""
 
 import argparse
-import hashlib
-import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from importlib.metadata import version
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
 import torch
 from fairseq import options, utils
-from fairseq.criterions import CRITERION_DATACLASS_REGISTRY, CRITERION_REGISTRY
+from fairseq.criterions import CRITERION_REGISTRY
 
 from fairseq_s2sdm.engine.base import TrainingCriterion
 from fairseq_s2sdm.errors import UserError
@@ -23,12 +20,11 @@ from fairseq_s2sdm.experiments.fine_tuning import Start, open_start, warn_of_for
 from fairseq_s2sdm.experiments.flags import OFF, Flags, as_words, flags_in, refuse, without
 from fairseq_s2sdm.experiments.methods import BASELINE, METHODS, Method
 from fairseq_s2sdm.experiments.recipe import RESERVED, Recipe, check_all_used, make_recipe
-from fairseq_s2sdm.experiments.run import FORMAT_VERSION, Run
-from fairseq_s2sdm.matching.flags import DEFAULTS, PRESETS
+from fairseq_s2sdm.experiments.run import Run
+from fairseq_s2sdm.experiments.run_folders import RunFolders
 
 MAX_RUNS = 2_000
 FINETUNE = "--finetune-from-model"
-FILE_FLAG_ENDINGS = ("-model", "-path", "-codes")
 # All that a reverse run takes of the user's flags. The rest were chosen for another model.
 FOR_REVERSE_TOO = ("--cpu", "--fp16", "--bf16", "--amp", "--cpu-bfloat16", "--cpu-fp32")
 FOR_PARENT_TOO = flags_in("--lora-rank --optimizer --lr --max-tokens --batch-size --update-freq")
@@ -80,7 +76,7 @@ def plan_comparison(
     dataset = as_trained(dataset, given)
     begun = _checked_start(dataset, out, given, start)
     dataset.folder.all_references("test")
-    namer = RunNamer(dataset)
+    folders = RunFolders(root := out.resolve() / "runs")
 
     def runs_on(gpu: bool) -> list[Run]:
         recipe, runs = make_recipe(dataset, given, begun, gpu=gpu), []
@@ -93,11 +89,10 @@ def plan_comparison(
                 for settings in method.grid:
                     flags = recipe.for_method(method.flags | settings) | {"--seed": str(seed)}
                     if (key := str(own := _reverse_method(flags))) not in reverses:
-                        reverses[key] = _plan_reverse(recipe, own, out.resolve() / "runs", gpu=gpu)
-                    reverse = reverses[key]
-                    folder = out.resolve() / "runs" / namer.name(method.name, flags, reverse)
-                    run = Run(method.name, settings, seed, dataset, flags, recipe.updates, folder)
-                    runs.append(replace(run, reverse=reverse))
+                        reverses[key] = _plan_reverse(recipe, own, root, gpu=gpu)
+                    job = dataset, flags, recipe.updates, root
+                    run = Run(method.name, settings, seed, *job, reverse=reverses[key])
+                    runs.append(folders.place(run, method.name))
         return runs
 
     return Plan(dataset, out, methods, _as_first_planned(runs_on, given), start)
@@ -125,8 +120,8 @@ def plan_training(dataset: Dataset, out: Path, given: Flags, start: Path | None 
         flags = recipe.for_method(own) | {"--seed": "1"} | given
         seed = check_with_fairseq(flags, dataset, "this run").seed
         reverse = _plan_reverse(recipe, _reverse_method(flags), runs, gpu=gpu)
-        folder = runs / RunNamer(dataset).name("train", flags, reverse)
-        return [Run("training", {}, seed, dataset, flags, recipe.updates, folder, tested, reverse)]
+        run = Run("training", {}, seed, dataset, flags, recipe.updates, runs, tested, reverse)
+        return [RunFolders(runs).place(run, "train")]
 
     return _as_first_planned(runs_on, given)[0]
 
@@ -156,8 +151,7 @@ def _plan_reverse(served: Recipe, method: Flags, runs: Path, *, gpu: bool) -> Ru
     updates = min(make_recipe(dataset, given, start, gpu=gpu).updates, served.updates)
     recipe = make_recipe(dataset, given | {"--max-update": str(updates)}, start, gpu=gpu)
     flags = recipe.for_method(method) | {"--seed": "1"}
-    folder = runs / RunNamer(dataset).name("reverse", flags, None)
-    return ReverseRun("back-translation", {}, 1, dataset, flags, updates, folder, tested=False)
+    return ReverseRun("back-translation", {}, 1, dataset, flags, updates, runs, tested=False)
 
 
 def _checked_start(dataset: Dataset, out: Path, given: Flags, start: Path | None) -> Start | None:
@@ -222,42 +216,3 @@ def _import_user_dir(flags: Flags) -> None:
         utils.import_user_module(argparse.Namespace(user_dir=flags.get("--user-dir")))
     except FileNotFoundError:
         raise UserError(f"--user-dir {flags['--user-dir']}: there is no such folder") from None
-
-
-class RunNamer:
-    """Names a run's folder by a hash of all that decides its result, so no other is reused."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        self._common = [
-            FORMAT_VERSION,
-            version("fairseq-s2sdm"),
-            dataset.fingerprint(),
-            dataset.measure.key,
-            dataset.decoding_flags(),
-            dataset.length_penalties,
-        ]
-        self._digests: dict[str, str] = {}
-
-    def name(self, method: str, flags: Flags, reverse: Run | None = None) -> str:
-        contents = {name: self._content(name, value) for name, value in flags.items()}
-        if reverse:
-            contents["reverse"] = reverse.folder.name
-        defaults = repr(CRITERION_DATACLASS_REGISTRY.get(flags["--criterion"], dict)())
-        if flags["--criterion"] == "distribution_matching":
-            defaults += repr((DEFAULTS, PRESETS))
-        identity = json.dumps([*self._common, contents, defaults], sort_keys=True)
-        digest = hashlib.sha256(identity.encode()).hexdigest()
-        return f"{method}-seed{flags['--seed']}-{digest[:12]}"
-
-    def _content(self, flag: str, value: str | None) -> str | None:
-        """A file or a parent's folder counts by what it holds, not by where it lies."""
-        if not (value and flag.endswith(FILE_FLAG_ENDINGS) and Path(value).exists()):
-            return value
-        if value not in self._digests:
-            digest = hashlib.sha256()
-            for path in filter(Path.is_file, [Path(value), *sorted(Path(value).glob("*"))]):
-                with path.open("rb") as file:
-                    while block := file.read(1 << 20):
-                        digest.update(block)
-            self._digests[value] = digest.hexdigest()
-        return self._digests[value]

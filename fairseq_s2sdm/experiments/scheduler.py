@@ -14,6 +14,7 @@ import torch
 from tqdm import tqdm
 
 from fairseq_s2sdm.experiments.processes import Supervisor
+from fairseq_s2sdm.experiments.revisions import record_revision
 from fairseq_s2sdm.experiments.run import Execution, Run
 
 SECONDS_BETWEEN_LINES = 30
@@ -56,6 +57,8 @@ def finish_runs(runs: Sequence[Run], environments: Sequence[Mapping[str, str]]) 
     def finish(run: Run) -> None:
         environment = free.get()
         try:
+            if not run.is_finished and record_revision(run):
+                progress.say(f"{run.label}: another version of the code began it")
             Execution(run, supervisor, environment, progress).finish()
         finally:
             free.put(environment)
