@@ -1,6 +1,6 @@
-"""Target tokens a CPU second on real text: stock MLE against ours, or ours against other methods.
+"""Target tokens a CPU second on real text: ours against stock MLE, other methods, or a release.
 
-    python benchmarks/throughput.py DATA [--methods]
+    python benchmarks/throughput.py DATA [--methods | --against CHECKOUT] [--flags="--cpu-fp32"]
 
 Each setting trains the default model on one thread, in a process of its own, since the
 allocator's settings hold for a whole process. They take turns of a few updates, so that a change
@@ -12,10 +12,14 @@ import itertools
 import logging
 import multiprocessing
 import operator
+import os
+import resource
 import statistics
+import sys
 import time
 from multiprocessing.connection import Connection
 from pathlib import Path
+from unittest import mock
 
 import torch
 from fairseq import options, tasks
@@ -39,9 +43,10 @@ METHODS = {
     "dm": MATCHING,
     "one-pass": f"{MATCHING} --dm-source-samples 1",
 }
+WARMING_UPDATES = 30  # until the heap has grown and the common kernels are compiled
 
 
-def serve(words: list[str], updates: int, connection: Connection) -> None:
+def serve(words: list[str], connection: Connection) -> None:
     logging.disable(logging.INFO)
     torch.set_num_threads(1)
     arguments = options.parse_args_and_arch(options.get_training_parser(), words)
@@ -51,12 +56,24 @@ def serve(words: list[str], updates: int, connection: Connection) -> None:
     epochs = trainer.get_train_iterator(1)
     batches = (batch for _ in itertools.count() for batch in epochs.next_epoch_itr())
     trainer.begin_epoch(1)
-    while connection.recv():
+    while updates := connection.recv():
         start, tokens = time.process_time(), 0
         for batch in itertools.islice(batches, updates):
             trainer.train_step([batch])
             tokens += batch["ntokens"]
         connection.send(tokens / (time.process_time() - start))
+    connection.send(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
+
+
+def start_worker(words: list[str], checkout: Path | None) -> Connection:
+    """It imports the package from the `checkout`, if there is one."""
+    ours, theirs = multiprocessing.Pipe()
+    first = [str(checkout), str(checkout / "compat")] if checkout else []
+    variables = {"PYTHONPATH": os.pathsep.join(first)} if checkout else {}
+    with mock.patch("sys.path", first + sys.path), mock.patch.dict(os.environ, variables):
+        multiprocessing.get_context("spawn").Process(target=serve, args=(words, theirs)).start()
+    theirs.close()
+    return ours
 
 
 def main() -> None:
@@ -65,8 +82,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--updates", type=int, default=20, help="in a turn")
     parser.add_argument("--methods", action="store_true", help=f"time {', '.join(METHODS)}")
+    parser.add_argument("--against", type=Path, help="time mle and dm in this checkout too")
+    parser.add_argument("--flags", default="", help="for our task in this checkout")
     args = parser.parse_args()
-    settings = METHODS if args.methods else SETTINGS
     data = DataFolder.open(args.data)
     tokens = sum(map(len, data.target_ids("train")))
     model = recipe.model_flags(tokens, joined_dictionary=data.joined_dictionary, gpu=False)
@@ -74,32 +92,33 @@ def main() -> None:
     shared = f"{model} {recipe.training_flags(tokens)} --cpu --num-workers 0"
     shared += " --criterion label_smoothed_cross_entropy"
 
-    context, workers = multiprocessing.get_context("spawn"), {}
-    for name, flags in settings.items():
-        workers[name], theirs = context.Pipe()
-        words = [str(args.data), *f"{shared} {flags}".split()]
-        context.Process(target=serve, args=(words, args.updates, theirs)).start()
-        theirs.close()
-    rates = {name: [] for name in settings}
-    for _ in range(1 + args.rounds):  # the first warms up
-        for name, worker in workers.items():
-            worker.send(True)
-            rates[name].append(worker.recv())
-    for worker in workers.values():
-        worker.send(False)
+    def worker(flags: str, checkout: Path | None = None) -> Connection:
+        own = args.flags if OURS in flags and not checkout else ""
+        return start_worker([str(args.data), *f"{shared} {flags} {own}".split()], checkout)
 
+    if args.against:
+        for name in ("mle", "dm"):
+            before = worker(METHODS[name], args.against)
+            race({f"{name}, before": before, name: worker(METHODS[name])}, args)
+    else:
+        settings = METHODS if args.methods else SETTINGS
+        race({name: worker(flags) for name, flags in settings.items()}, args)
+
+
+def race(workers: dict[str, Connection], args: argparse.Namespace) -> None:
+    def ask(worker: Connection, updates: int) -> float:
+        worker.send(updates)
+        return worker.recv()
+
+    turns = [WARMING_UPDATES] + args.rounds * [args.updates]
     # The turns of one round have the same batches.
-    first = next(iter(rates.values()))[1:]
-    rows = [
-        (
-            name,
-            f"{statistics.median(own[1:]):,.0f}",
-            f"{statistics.median(own[1:]) / statistics.median(first):.2f}",
-            f"{statistics.median(map(operator.truediv, first, own[1:])):.2f}",
-        )
-        for name, own in rates.items()
-    ]
-    headers = ("Setting", "Target tokens a CPU second", "Ratio", "Time, turn by turn")
+    rounds = [[ask(worker, updates) for worker in workers.values()] for updates in turns][1:]
+    rates, rows = list(zip(*rounds, strict=True)), []
+    for (name, worker), own in zip(workers.items(), rates, strict=True):
+        ratios = list(map(operator.truediv, own, rates[0]))
+        spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        rows.append((name, f"{statistics.median(own):,.0f}", spread, f"{ask(worker, 0):.2f}"))
+    headers = ("Setting", "Target tokens a CPU second", "Ratio, turn by turn", "Peak GiB")
     print(tabulate(rows, headers, tablefmt="github", disable_numparse=True))
 
 

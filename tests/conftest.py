@@ -12,7 +12,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # or `train` takes every core, and fights t
 @pytest.fixture(autouse=True, scope="session")
 def plain_arithmetic():
     """So that a seeded run in this process is the same on a processor of any kind."""
-    with mock.patch("fairseq_s2sdm.speed.arithmetic.has_bfloat16", return_value=False):
+    with mock.patch("fairseq_s2sdm.speed.arithmetic._has", return_value=False):
         yield
 
 

@@ -48,6 +48,7 @@ def with_repairs(execute: Callable[[ModuleType], None]) -> Callable[[ModuleType]
         resuming.broadcast_any_object()
         resuming.start_moving_average_from_model()
         copy_only_assigned_settings()
+        read_plain_settings_directly()
         turn_off_encoder_fast_path()
         keep_bart_task_arguments()
         find_installed_plugin()
@@ -75,6 +76,28 @@ def copy_only_assigned_settings() -> None:
 
     if __version__.startswith("2.0."):  # where that module copies nothing else
         vars(basecontainer)["copy"] = SimpleNamespace(deepcopy=copy_without_parent)
+
+
+def read_plain_settings_directly() -> None:
+    """omegaconf 2.0 takes 20 µs to read a setting, and an update reads over a hundred.
+
+    Only a string can be missing or an interpolation, so nothing else needs its checks.
+    """
+    from omegaconf import DictConfig, ValueNode, __version__
+
+    resolve = DictConfig.__getattr__
+
+    def read(config: Any, key: str) -> Any:
+        content = vars(config).get("_content")
+        node = content.get(key) if isinstance(content, dict) else None
+        if isinstance(node, ValueNode) and not isinstance(node._value(), str):
+            return node._value()
+        if isinstance(node, DictConfig) and isinstance(vars(node)["_content"], dict):
+            return node
+        return resolve(config, key)
+
+    if __version__.startswith("2.0."):
+        setattr(DictConfig, "__getattr__", read)  # noqa: B010
 
 
 def turn_off_encoder_fast_path() -> None:

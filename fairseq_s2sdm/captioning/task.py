@@ -23,6 +23,7 @@ from fairseq_s2sdm.captioning.caption_files import MOST_WORDS
 from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.captioning.images import FeatureSettings, copy_backbone
 from fairseq_s2sdm.engine.batch import FeatureTask
+from fairseq_s2sdm.engine.cross_entropy import use_cheap_loss
 from fairseq_s2sdm.engine.dictionaries import keep_dictionaries
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import refuse_newer_format
@@ -206,7 +207,7 @@ class CaptioningTask(FeatureTask):
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
         criterion = super().build_criterion(cfg, *args, **kwargs)
         self.temperature = getattr(criterion, "policy_temperature", 1.0)
-        updates.use_cheap_loss(criterion)
+        use_cheap_loss(criterion)
         return criterion
 
     def build_generator(self, models: Any, args: Any, **kwargs: Any) -> Any:

@@ -12,6 +12,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from fairseq.models import FairseqDecoder
 from fairseq.models.lstm import LSTMDecoder
 from fairseq.models.transformer import TransformerDecoderBase
@@ -20,13 +21,20 @@ from torch.utils.checkpoint import checkpoint
 
 from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.engine.host import to_device
-from fairseq_s2sdm.engine.softmax import GradientSums, KnownGradients, Reading, read_logits
+from fairseq_s2sdm.engine.softmax import (
+    GradientSums,
+    KnownGradients,
+    Reading,
+    label_smoothed,
+    read_logits,
+)
 from fairseq_s2sdm.models.recurrent_decoder import RecurrentDecoder
 from fairseq_s2sdm.models.sutskever_lstm import StateDecoder
 from fairseq_s2sdm.padding import padded_regions, padding_order, reorder_time, repad
+from fairseq_s2sdm.speed.packed import rounded_up
 
 # On a CPU a chunk should stay in the cache; a GPU wants few, large kernels.
-CHUNK_LOGITS = {"cpu": 2**22, "cuda": 2**26}
+CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**26}
 # Each of these is `extract_features` and then `output_layer`, and nothing else.
 SEPARABLE_FORWARDS = [
     decoder.forward
@@ -89,9 +97,7 @@ class Chunk:
         return blank.index_put_(self.places, values)
 
     def label_smoothed(self, nll: Tensor, summed_nll: Tensor, epsilon: float) -> Tensor:
-        """fairseq's label smoothing, from the label's loss and the sum of every token's loss."""
-        share = epsilon / (self.logits.size(2) - 1)
-        return (1 - epsilon - share) * nll + share * summed_nll
+        return label_smoothed(nll, summed_nll, epsilon, self.logits.size(2))
 
     def accuracy(self, views: int) -> dict[str, Tensor]:
         """The figures of --report-accuracy, over the first `views`."""
@@ -189,7 +195,9 @@ def score_chunks(grid: Grid, loss_of: Callable[[Chunk], Scored]) -> Scored:
         packed = features[rows].detach()[places].requires_grad_(training)
         labels = grid.targets[rows][places]
         with gradients:
-            chunk = Chunk(rows, position, grid.scored[rows], places, labels, grid.project(packed))
+            chunk = Chunk(
+                rows, position, grid.scored[rows], places, labels, logits_of(grid, packed)
+            )
         # The gradient too: under autocast it would be taken in fp16, and overflow.
         with full_precision(features.device):
             loss, own_figures = loss_of(chunk)
@@ -210,6 +218,14 @@ def score_chunks(grid: Grid, loss_of: Callable[[Chunk], Scored]) -> Scored:
         known = {features: feature_gradient, **gradients.sums}
         total = KnownGradients.apply(total, grid.loss_scale, list(known.values()), *known)
     return total, {name: joined(parts) for name, parts in figures.items()}
+
+
+def logits_of(grid: Grid, features: Tensor) -> Tensor:
+    """A CPU gets products of few shapes, as in `speed/packed.py`."""
+    count = len(features)
+    if features.device.type != "cpu" or not grid.parameters:
+        return grid.project(features)
+    return grid.project(F.pad(features, (0, 0, 0, 0, 0, rounded_up(count) - count)))[:count]
 
 
 def cut_into_chunks(scored: Tensor, step: int) -> Iterator[tuple[slice, Places]]:

@@ -4,6 +4,7 @@ Autograd would make a tensor of the vocabulary's size for each term of a loss, a
 projection's weights in each chunk, and then add them up.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -28,6 +29,12 @@ def read_logits(logits: Tensor, labels: Tensor, places: Tensor, *, compare: bool
     return Reading(*ReadLogits.apply(logits, labels, places, compare and logits.size(1) > 1))
 
 
+def label_smoothed(nll: Tensor, summed_nll: Tensor, epsilon: float, vocabulary: int) -> Tensor:
+    """fairseq's label smoothing, from the label's loss and the sum of every token's loss."""
+    share = epsilon / (vocabulary - 1)
+    return (1 - epsilon - share) * nll + share * summed_nll
+
+
 class ReadLogits(torch.autograd.Function):
     """It never normalises over the vocabulary: the normalisers go into small factors instead."""
 
@@ -36,8 +43,9 @@ class ReadLogits(torch.autograd.Function):
         ctx: Any, logits: Tensor, labels: Tensor, places: Tensor, compare: bool
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         views, vocabulary = logits.shape[1:]
-        shifted = logits - logits.amax(dim=2, keepdim=True).float()
-        odds = shifted.exp()
+        shifted = logits.to(torch.float32, copy=True)
+        shifted.sub_(shifted.amax(dim=2, keepdim=True))
+        odds = shifted.mul(1 / math.log(2)).exp2_()  # `exp` calls MKL, which is slow on AMD
         masses = odds.sum(dim=2)
         log_masses, labels = masses.log(), labels.view(-1, 1, 1).expand(-1, views, 1)
         scores = shifted.gather(2, labels).squeeze(2) - log_masses
@@ -69,7 +77,9 @@ class ReadLogits(torch.autograd.Function):
             # What each view's gradient takes of each view's probabilities.
             shares = (weight * (1 - mean_leads) - totals).diag_embed() - weight / views
             gradient = leads.mul_((weight / masses).unsqueeze(2))
-            gradient.baddbmm_(shares / masses.unsqueeze(1), odds)
+            factors = (shares / masses.unsqueeze(1)).split(1, dim=2)
+            for factor, view in zip(factors, odds.split(1, dim=1), strict=True):
+                gradient.addcmul_(factor, view)
         gradient.add_(sums.unsqueeze(2)).scatter_add_(2, labels, scores.unsqueeze(2))
         return gradient.index_add_(0, places, whole), None, None, None
 

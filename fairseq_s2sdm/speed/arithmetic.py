@@ -3,7 +3,8 @@
 The weights stay in fp32 and a checkpoint keeps no trace of the choice, so a run resumes anywhere.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import Enum
 from typing import Any
 
@@ -16,11 +17,18 @@ from torch import nn
 class Arithmetic(Enum):
     """`with arithmetic():` runs a forward pass in it."""
 
-    PLAIN = "its weights' precision"
+    PLAIN = "plain fp32"
+    ONEDNN = "fp32, through oneDNN"
     BFLOAT16 = "bfloat16"
 
     def __call__(self) -> AbstractContextManager[Any]:
-        return torch.autocast("cpu", torch.bfloat16) if self is self.BFLOAT16 else nullcontext()
+        if self is Arithmetic.BFLOAT16:
+            return torch.autocast("cpu", torch.bfloat16)
+        return self.backward()
+
+    def backward(self) -> AbstractContextManager[Any]:
+        """For a backward pass, which needs no autocast. It may hold the forward pass too."""
+        return _through_onednn() if self is Arithmetic.ONEDNN else nullcontext()
 
 
 def fastest_arithmetic(model: nn.Module, *, bfloat16: bool | None = None) -> Arithmetic:
@@ -28,19 +36,23 @@ def fastest_arithmetic(model: nn.Module, *, bfloat16: bool | None = None) -> Ari
 
     bfloat16: whether to use it, if not only where it is known to be quicker.
     """
-    weight = next(model.parameters())
-    if weight.device.type != "cpu" or weight.dtype != torch.float32:
+    if not is_fp32_on_cpu(model):
         return Arithmetic.PLAIN
+    transformer = any(isinstance(part, TransformerModelBase) for part in model.modules())
     if bfloat16 is None:
-        transformer = any(isinstance(part, TransformerModelBase) for part in model.modules())
         bfloat16 = transformer and has_bfloat16()
     if not (bfloat16 and can_multiply_bfloat16()):
-        return Arithmetic.PLAIN
+        return Arithmetic.ONEDNN if transformer and onednn_is_quicker() else Arithmetic.PLAIN
     for module in model.modules():
         if isinstance(module, MultiheadAttention):
             # fairseq then attends by two products. torch's one kernel is very slow in bfloat16.
             module.skip_embed_dim_check = True
     return Arithmetic.BFLOAT16
+
+
+def is_fp32_on_cpu(model: nn.Module) -> bool:
+    weight = next(model.parameters())
+    return weight.device.type == "cpu" and weight.dtype == torch.float32
 
 
 def can_multiply_bfloat16() -> bool:
@@ -49,5 +61,25 @@ def can_multiply_bfloat16() -> bool:
 
 
 def has_bfloat16() -> bool:
-    """An old torch cannot tell, and gets fp32."""
-    return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)() and can_multiply_bfloat16()
+    return _has("avx512_bf16") and can_multiply_bfloat16()
+
+
+def onednn_is_quicker() -> bool:
+    """MKL, which torch calls otherwise, keeps its code for AVX-512 to Intel's processors."""
+    return _has("avx512") and not _has("amx_tile") and can_multiply_bfloat16()
+
+
+def _has(instructions: str) -> bool:
+    """An old torch cannot tell, and gets plain fp32."""
+    return getattr(torch.cpu, f"_is_{instructions}_supported", bool)()
+
+
+@contextmanager
+def _through_onednn() -> Iterator[None]:
+    """This lets oneDNN round fp32 to bfloat16 inside a product, which it does only with AMX."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)

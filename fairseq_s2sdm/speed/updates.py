@@ -1,37 +1,24 @@
 """Takes the waste out of an update. The model, its loss and its checkpoints stay fairseq's."""
 
 import ctypes
+import os
 import platform
 from typing import Any
 
 import numpy as np
 import torch
-from fairseq.criterions.label_smoothed_cross_entropy import LabelSmoothedCrossEntropyCriterion
 from fairseq.data import LanguagePairDataset
-from fairseq.models.transformer import TransformerModel
 from fairseq.modules import FairseqDropout
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
-
-from fairseq_s2sdm.models.att2in import Att2inModel
-from fairseq_s2sdm.models.attention_gru import AttentionGRUModel
-from fairseq_s2sdm.models.show_and_tell import ShowAndTellModel
-from fairseq_s2sdm.models.sutskever_lstm import SutskeverLSTMModel
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+KEPT_KERNELS = 400  # oneDNN would keep 1,024, of over half a megabyte each
 BAND_RATIO = 1.12  # of the longest source in a band of lengths to the shortest
-# Their log-probabilities are the log-softmax of their output. A subclass's may not be.
-PLAIN_MODELS = (
-    TransformerModel,
-    AttentionGRUModel,
-    SutskeverLSTMModel,
-    Att2inModel,
-    ShowAndTellModel,
-)
 
 
 def keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, which must then clear them for each update."""
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", str(KEPT_KERNELS))
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_MAX, 0)  # a threshold would not do: logits outgrow the highest allowed
@@ -44,10 +31,10 @@ class CheapDropout(FairseqDropout):
     def forward(self, x: Tensor, inplace: bool = False) -> Tensor:
         if not (self.training and 0 < self.p < 1 and x.device.type == "cpu"):
             return super().forward(x, inplace)
-        bits = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-        draws = bits.view(torch.int16)[: x.numel()].view(x.shape).float()
-        kept = draws.ge_(round(self.p * 2**16) - 2**15)
-        return x * kept.div_(1 - self.p).to(x.dtype)
+        generator = np.random.SFC64(int(torch.randint(2**62, ())))
+        bits = torch.from_numpy(generator.random_raw((x.numel() + 3) // 4).view(np.int16))
+        kept = bits[: x.numel()].view(x.shape).float().ge_(round(self.p * 2**16) - 2**15)
+        return x * kept.mul_(1 / (1 - self.p)).to(x.dtype)
 
 
 def use_cheap_dropout(model: nn.Module) -> None:
@@ -74,46 +61,3 @@ class TightlyBatchedPairs(LanguagePairDataset):
 def batch_tightly(dataset: Any) -> None:
     if type(dataset) is LanguagePairDataset and dataset.buckets is None:
         dataset.__class__ = TightlyBatchedPairs
-
-
-class SmoothedLoss(torch.autograd.Function):
-    """fairseq's label-smoothed loss, with a gradient that needs no tensor but the softmax."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, logits: Tensor, labels: Tensor, pad: int, smoothing: float
-    ) -> tuple[Tensor, Tensor]:
-        """logits: (positions, vocabulary). labels: (positions, 1). Gives the loss and the NLL."""
-        log_probs, counted = logits.log_softmax(dim=1), labels.ne(pad)
-        ctx.each = smoothing / (logits.size(1) - 1)
-        ctx.label = 1 - smoothing - ctx.each
-        ctx.save_for_backward(log_probs, labels, counted)
-        nll = -log_probs.gather(1, labels)[counted].sum()
-        ctx.mark_non_differentiable(nll)
-        return ctx.label * nll - ctx.each * log_probs.sum(dim=1, keepdim=True)[counted].sum(), nll
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        log_probs, labels, counted = ctx.saved_tensors
-        weights = counted * upstream
-        gradient = log_probs.exp_().sub_(ctx.each).mul_(weights)
-        return gradient.scatter_add_(1, labels, -ctx.label * weights), None, None, None
-
-
-def use_cheap_loss(criterion: Any) -> None:
-    """The class stays, since fairseq resumes only a criterion of the same class."""
-    stock = LabelSmoothedCrossEntropyCriterion.compute_loss
-    if getattr(type(criterion), "compute_loss", None) != stock or criterion.ignore_prefix_size:
-        return
-
-    def compute_loss(model: Any, output: Any, sample: Any, reduce: bool = True) -> Any:
-        logits, labels = output[0], sample["target"].reshape(-1, 1)
-        plain = type(model) in PLAIN_MODELS and model.decoder.adaptive_softmax is None
-        if not (plain and reduce and logits.dtype in (torch.float32, torch.bfloat16)):
-            return stock(criterion, model, output, sample, reduce)
-        return SmoothedLoss.apply(
-            logits.flatten(0, 1).float(), labels, criterion.padding_idx, criterion.eps
-        )
-
-    criterion.compute_loss = compute_loss

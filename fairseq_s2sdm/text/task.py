@@ -3,7 +3,6 @@
 import argparse
 import json
 import logging
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -25,13 +24,14 @@ from torch.utils.data import ConcatDataset
 from fairseq_s2sdm.engine.back_translated import BackTranslatedPairs
 from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.engine.corpus import directions
+from fairseq_s2sdm.engine.cross_entropy import use_cheap_loss
 from fairseq_s2sdm.engine.dictionaries import keep_dictionaries
 from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.engine.joined import join_pairs
+from fairseq_s2sdm.engine.processor import suit_processor
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.metrics.translation import Metric, References, metrics_for, translation_metrics
 from fairseq_s2sdm.speed import updates
-from fairseq_s2sdm.speed.arithmetic import Arithmetic, fastest_arithmetic
 from fairseq_s2sdm.speed.initialisation import align_start, spare_positions
 from fairseq_s2sdm.speed.muon import leave_embeddings_to_adam
 from fairseq_s2sdm.text.folder import MONOLINGUAL, DataFolder
@@ -86,8 +86,6 @@ class PreparedTranslationConfig(RecipeConfig, TranslationConfig):
 class RecipeTask(FairseqTask):
     """What both of our tasks add to fairseq's: the aligned start, and cheaper updates."""
 
-    arithmetic: Arithmetic | None = None
-
     @property
     def flags(self) -> Any:
         return self.args if isinstance(self, LegacyFairseqTask) else self.cfg
@@ -108,27 +106,10 @@ class RecipeTask(FairseqTask):
 
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
         criterion = super().build_criterion(cfg, *args, **kwargs)
-        updates.use_cheap_loss(criterion)
-        stock = criterion.forward
-
-        def forward(model: Any, *args: Any, **kwargs: Any) -> Any:
-            with self.arithmetic_of(model)() if model.training else nullcontext():
-                return stock(model, *args, **kwargs)
-
-        criterion.forward = forward
+        use_cheap_loss(criterion)
+        bfloat16 = False if self.flags.cpu_fp32 else self.flags.cpu_bfloat16 or None
+        suit_processor(self, criterion, bfloat16=bfloat16)
         return criterion
-
-    def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
-        with self.arithmetic_of(model)():  # for Muon's products
-            super().optimizer_step(optimizer, model, update_num)
-
-    def arithmetic_of(self, model: Any) -> Arithmetic:
-        """Chosen at the first update, when fairseq has moved and cast the model."""
-        if self.arithmetic is None:
-            wanted = False if self.flags.cpu_fp32 else self.flags.cpu_bfloat16 or None
-            self.arithmetic = fastest_arithmetic(model, bfloat16=wanted)
-            logger.info(f"the model multiplies in {self.arithmetic.value}")
-        return self.arithmetic
 
 
 @register_task("s2sdm_translation", dataclass=PreparedTranslationConfig)
