@@ -3,6 +3,7 @@
 The weights stay in fp32 and a checkpoint keeps no trace of the choice, so a run resumes anywhere.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import Enum
@@ -12,6 +13,8 @@ import torch
 from fairseq.models.transformer import TransformerModelBase
 from fairseq.modules import MultiheadAttention
 from torch import nn
+
+KEPT_KERNELS = 500  # of over half a megabyte each. oneDNN, and torch above it, would keep 1,024
 
 
 class Arithmetic(Enum):
@@ -38,6 +41,8 @@ def fastest_arithmetic(model: nn.Module, *, bfloat16: bool | None = None) -> Ari
     """
     if not is_fp32_on_cpu(model):
         return Arithmetic.PLAIN
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, str(KEPT_KERNELS))
     transformer = any(isinstance(part, TransformerModelBase) for part in model.modules())
     if bfloat16 is None:
         bfloat16 = transformer and has_bfloat16()

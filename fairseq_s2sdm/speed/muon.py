@@ -65,6 +65,7 @@ class Muon(Adam):
                     by_shape[weight.shape].append(weight)
             for shape, weights in by_shape.items():
                 steps = orthogonalised(torch.stack([self._direction(w) for w in weights]))
+                steps = steps.to(torch.float32, memory_format=torch.contiguous_format)
                 rate = group["lr"] * STEP_SIZE * math.sqrt(max(shape))
                 for weight, step in zip(weights, steps, strict=True):
                     kept = 1 - group["lr"] * group["weight_decay"]

@@ -1,7 +1,6 @@
 """Takes the waste out of an update. The model, its loss and its checkpoints stay fairseq's."""
 
 import ctypes
-import os
 import platform
 from typing import Any
 
@@ -12,13 +11,11 @@ from fairseq.modules import FairseqDropout
 from torch import Tensor, nn
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
-KEPT_KERNELS = 400  # oneDNN would keep 1,024, of over half a megabyte each
 BAND_RATIO = 1.12  # of the longest source in a band of lengths to the shortest
 
 
 def keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, which must then clear them for each update."""
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", str(KEPT_KERNELS))
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_MAX, 0)  # a threshold would not do: logits outgrow the highest allowed
