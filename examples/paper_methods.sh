@@ -13,7 +13,7 @@ case $size in
         batches=(--batch-size 128)
         pretraining=(--max-epoch 30)
         tuning=(--max-epoch 10 --lr 0.00033)
-        if [[ ,$methods =~ ,dm ]]; then tuning+=(--dm-augmenter-width 256); fi
+        if [[ ,$methods =~ ,dm-paper ]]; then tuning+=(--dm-augmenter-width 256); fi
         if [[ $methods =~ actor.critic ]]; then tuning+=(--actor-critic-width 256); fi
         ;;
     cpu)

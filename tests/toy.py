@@ -10,6 +10,8 @@ from fairseq.logging import metrics
 from fairseq.trainer import Trainer
 from fairseq_cli import train as fairseq_train
 
+from fairseq_s2sdm.experiments.flags import as_words, flags_in, without
+from fairseq_s2sdm.experiments.idle import Idleness
 from fairseq_s2sdm.text.binarized import binarize
 
 TINY = "--encoder-embed-dim 16 --decoder-embed-dim 16"
@@ -29,8 +31,9 @@ ARCHITECTURES = {
 WEIGHT_GAINS = {"lstm": 11, "sutskever_lstm": 16, "attention_gru": 2, "fconv": 1.3}
 CAPTIONER = "--task s2sdm_captioning --decoder-embed-dim 16 --decoder-hidden-size 24"
 MLE = "--criterion label_smoothed_cross_entropy"
-DM = "--criterion distribution_matching --dm-augmenter-width 8"
-PARALLEL = f"{DM} --dm-source-augmenter parallel --dm-target-augmenter parallel"  # these warm up
+DM = "--criterion distribution_matching"
+NARROW = f"{DM} --dm-augmenter-width 8"
+PARALLEL = f"{NARROW} --dm-source-augmenter parallel --dm-target-augmenter parallel"  # they warm up
 MULTILINGUAL = "--task translation_multi_simple_epoch --lang-pairs de-en --langs de,en"
 
 
@@ -39,11 +42,17 @@ def words_of(*languages):
     return [f"{language}{number}" for language in languages for number in range(13)]
 
 
+def live(flags, images=False):
+    """Without those that are idle, where one set of flags serves several kinds of augmenter."""
+    given = flags_in(flags)
+    return " ".join(as_words(without(given, Idleness(images).of(given))))
+
+
 def augmenters(source, target=None):
     """These two alone: no swaps, synonyms or agreement."""
     target = target or source
-    return (
-        f"{DM} --dm-preset off --dm-source-augmenter {source} --dm-target-augmenter {target} "
+    return live(
+        f"{NARROW} --dm-preset off --dm-source-augmenter {source} --dm-target-augmenter {target} "
         f"--dm-source-samples {1 + (source != 'none')} --dm-target-samples {1 + (target == 'rnn')} "
         "--dm-source-edit-rate 0.05 --dm-target-edit-rate 0.1"
     )

@@ -40,7 +40,8 @@ def fits(saved: dict[str, Any], augmenter: Augmenter | FeatureAugmenter) -> bool
     """Whether the weights can be taken over. The edit rate may differ."""
     settings = AugmenterSettings(**saved["settings"])
     return (
-        (settings.kind, settings.width) == (augmenter.settings.kind, augmenter.settings.width)
+        settings.kind == augmenter.settings.kind
+        and (settings.width == augmenter.settings.width or settings.kind == "lexical")  # a table
         and saved["dictionary"] == augmenter.identify_input()
         and without_synonyms(saved["weights"]) == without_synonyms(augmenter.state_dict())
     )

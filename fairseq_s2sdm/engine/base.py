@@ -11,21 +11,27 @@ from fairseq.criterions.label_smoothed_cross_entropy import (
     LabelSmoothedCrossEntropyCriterion,
 )
 from fairseq.logging import metrics
-from torch import Tensor
+from fairseq.modules import FairseqDropout
+from torch import Tensor, nn
 
 from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.engine.dictionaries import keep_dictionaries
 from fairseq_s2sdm.engine.distributed import as_forward, private_randomness, rank, unwrapped
 from fairseq_s2sdm.engine.flags import (
+    Needs,
     TrainingCriterionConfig,
+    as_flag,
+    asked_for,
     check_back_end,
     check_model,
     check_task,
     check_values,
+    idle_message,
 )
 from fairseq_s2sdm.engine.grid import Chunk, Scored
 from fairseq_s2sdm.engine.host import as_numbers
 from fairseq_s2sdm.engine.task_hooks import observe
+from fairseq_s2sdm.errors import UserError
 
 Log = dict[str, Any]
 
@@ -45,9 +51,14 @@ class TrainingCriterion(LabelSmoothedCrossEntropyCriterion):
         super().__init__(
             task, cfg.sentence_avg, cfg.label_smoothing, cfg.ignore_prefix_size, cfg.report_accuracy
         )
-        self.cfg = cfg
+        self.cfg, self.asked = cfg, asked_for(cfg, CRITERION_DATACLASS_REGISTRY[self.name])
         self.progress = observe(task, self)
         self.started = False
+
+    @staticmethod
+    def unmet_needs(cfg: Any, *, images: bool, dropout: float) -> Needs:
+        """The settings that change nothing under the others. `dropout` is the model's highest."""
+        return {}
 
     def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
         """The loss summed over the batch, and summable figures that include `nll_loss`."""
@@ -65,8 +76,18 @@ class TrainingCriterion(LabelSmoothedCrossEntropyCriterion):
     def begin_epoch(self, model: Any) -> None:
         if not self.started:
             check_model(unwrapped(model), self.name, self.cfg.arch)
+            self.refuse_idle_flags(unwrapped(model))
             self.begin_training(unwrapped(model))
             self.started = True
+
+    def refuse_idle_flags(self, model: Any) -> None:
+        """Not when it is built: a checkpoint may yet change the settings, and one that was trained
+        with an idle flag must still validate."""
+        dropout = max((getattr(*each) for each in dropout_rates(model)), default=0)
+        images = self.task.source_dictionary is None
+        self.idle = self.unmet_needs(self.cfg, images=images, dropout=dropout)
+        for name in sorted(self.asked & self.idle.keys()):
+            raise UserError(idle_message(as_flag(name), getattr(self.cfg, name), self.idle[name]))
 
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
@@ -112,6 +133,17 @@ class TrainingCriterion(LabelSmoothedCrossEntropyCriterion):
             total, count = (float(sum(log[name] for log in logs)) for name in (key, divisor))
             if count > 0:
                 metrics.log_scalar(key, total / count, count, priority=60, round=4)
+
+
+def dropout_rates(model: nn.Module) -> Iterator[tuple[nn.Module, str]]:
+    """Each as a module and its attribute. A pretrained parent's layers keep theirs as numbers."""
+    for module in model.modules():
+        if isinstance(module, FairseqDropout | nn.Dropout):
+            yield module, "p"
+        elif type(module).__module__.startswith("transformers."):
+            for name in ("dropout", "activation_dropout"):
+                if isinstance(getattr(module, name, None), float):
+                    yield module, name
 
 
 def anchored(loss: Tensor, anchor: Tensor) -> Tensor:

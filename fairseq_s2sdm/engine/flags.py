@@ -21,6 +21,8 @@ MOST_SAMPLES = 64
 TASKS = (TranslationTask, TranslationMultiSimpleEpochTask, FeatureTask)
 BACK_ENDS = ("pytorch_ddp", "c10d", "legacy_ddp", "no_c10d")
 
+Needs = dict[str, str]  # each setting that changes nothing under the others, and what it needs
+
 
 @dataclass
 class TrainingCriterionConfig(LabelSmoothedCrossEntropyCriterionConfig):
@@ -46,7 +48,26 @@ def flag(
 
 
 def refuse(name: str, value: Any, reason: str) -> NoReturn:
-    raise UserError(f"--{name.replace('_', '-')} {value} cannot work: {reason}")
+    raise UserError(f"{as_flag(name)} {value} cannot work: {reason}")
+
+
+def as_flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def unless(met: Any, need: str, *names: str) -> Needs:
+    return {} if met else dict.fromkeys(names, need)
+
+
+def asked_for(cfg: Any, config_class: Any) -> set[str]:
+    """Of those that `flag` declared. One at its default, or one that turns a thing off, asks for
+    nothing."""
+    declared = (each for each in dataclasses.fields(config_class) if "allowed" in each.metadata)
+    return {f.name for f in declared if getattr(cfg, f.name) not in (f.default, None, 0, "none")}
+
+
+def idle_message(name: str, value: Any, need: str) -> str:
+    return f"{name} {value} would change nothing: it needs {need}. Give that, or leave it out"
 
 
 def check_values(cfg: Any, config_class: Any) -> None:

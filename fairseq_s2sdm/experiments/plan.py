@@ -3,7 +3,7 @@
 import argparse
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,6 +18,7 @@ from fairseq_s2sdm.experiments.datasets import as_trained
 from fairseq_s2sdm.experiments.datasets.base import Dataset
 from fairseq_s2sdm.experiments.fine_tuning import Start, open_start, warn_of_forgotten_parent
 from fairseq_s2sdm.experiments.flags import OFF, Flags, as_words, flags_in, refuse, without
+from fairseq_s2sdm.experiments.idle import Idleness, without_repeats
 from fairseq_s2sdm.experiments.methods import BASELINE, METHODS, Method
 from fairseq_s2sdm.experiments.recipe import RESERVED, Recipe, check_all_used, make_recipe
 from fairseq_s2sdm.experiments.run import Run
@@ -82,12 +83,18 @@ def plan_comparison(
         recipe, runs = make_recipe(dataset, given, begun, gpu=gpu), []
         for method in methods:
             _check_method(method, recipe)
+        idleness = Idleness.under(recipe)
+        whole = [recipe.for_method(each.flags | point) for each in methods for point in each.grid]
+        for flag in given:
+            idleness.refuse(flag, whole)
+        distinct = [without_repeats(method, recipe, idleness) for method in methods]
         reverses: dict[str, Run | None] = {}
         # Seed by seed, so that a comparison cut short has something of every method.
         for seed in range(1, seeds + 1):
-            for method in methods:
+            for method in distinct:
                 for settings in method.grid:
                     flags = recipe.for_method(method.flags | settings) | {"--seed": str(seed)}
+                    flags = without(flags, idleness.of(flags))
                     if (key := str(own := _reverse_method(flags))) not in reverses:
                         reverses[key] = _plan_reverse(recipe, own, root, gpu=gpu)
                     job = dataset, flags, recipe.updates, root
@@ -95,7 +102,14 @@ def plan_comparison(
                     runs.append(folders.place(run, method.name))
         return runs
 
-    return Plan(dataset, out, methods, _as_first_planned(runs_on, given), start)
+    runs = _as_first_planned(runs_on, given)
+    planned = [
+        replace(
+            each, grid=[run.settings for run in runs if (run.method, run.seed) == (each.name, 1)]
+        )
+        for each in methods
+    ]
+    return Plan(dataset, out, planned, runs, start)
 
 
 def plan_training(dataset: Dataset, out: Path, given: Flags, start: Path | None = None) -> Run:
@@ -119,6 +133,9 @@ def plan_training(dataset: Dataset, out: Path, given: Flags, start: Path | None 
         recipe = make_recipe(dataset, given, begun, gpu=gpu)
         flags = recipe.for_method(own) | {"--seed": "1"} | given
         seed = check_with_fairseq(flags, dataset, "this run").seed
+        idleness = Idleness.under(recipe)
+        for flag in given:
+            idleness.refuse(flag, [flags])
         reverse = _plan_reverse(recipe, _reverse_method(flags), runs, gpu=gpu)
         run = Run("training", {}, seed, dataset, flags, recipe.updates, runs, tested, reverse)
         return [RunFolders(runs).place(run, "train")]

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_s2sdm.experiments.flags import Flags, parse_flags, without
+from fairseq_s2sdm.experiments.idle import Idleness
 from fairseq_s2sdm.experiments.revisions import UNRECORDED, present_revision, revisions_of
 from fairseq_s2sdm.experiments.run import FORMAT_VERSION, Run
 from fairseq_s2sdm.files import read_text
@@ -84,10 +85,12 @@ class RunFolders:
         nothing that it reads has changed since."""
         data, found = run.dataset.folder.path.resolve(), []
         for folder, given, flags in self._unrecorded[kind]:
-            if flags == run.flags and data in {
-                given,
-                *(f.resolve().parent for f in given.glob("*")),
-            }:
+            if not run.flags.items() <= flags.items():
+                continue
+            places = {given, *(link.resolve().parent for link in given.glob("*"))}
+            # It may have been given flags that are now refused as idle.
+            extra = flags.keys() - run.flags.keys()
+            if data in places and extra <= Idleness(run.dataset.images).of(flags).keys():
                 named = (file for pair in flags.items() for file in _files_named(*pair))
                 read = [*filter(Path.is_file, data.glob("*")), *named]
                 if max(map(_changed_at, read)) <= _changed_at(folder / "commands.sh"):

@@ -22,6 +22,7 @@ from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.engine.corpus import Corpus
 from fairseq_s2sdm.engine.dictionaries import SIDES
 from fairseq_s2sdm.engine.distributed import private_randomness, rank, unwrapped
+from fairseq_s2sdm.engine.flags import asked_for
 from fairseq_s2sdm.engine.grid import full_precision
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.matching.estimator import (
@@ -39,6 +40,7 @@ from fairseq_s2sdm.matching.flags import (
     pair_augmenter_names,
     settings_in_force,
 )
+from fairseq_s2sdm.matching.needs import unmet_needs
 from fairseq_s2sdm.matching.sides import build_side
 from fairseq_s2sdm.matching.stages import Stages
 
@@ -51,6 +53,7 @@ BITS = 1 / math.log(2)  # the unit of fairseq's own losses
 class DistributionMatchingCriterion(TrainingCriterion):
     name = "distribution_matching"
     cfg: DistributionMatchingConfig
+    unmet_needs = staticmethod(unmet_needs)
     averages: ClassVar = {
         "source_edit_rate": "source_editable",
         "target_edit_rate": "target_editable",
@@ -66,10 +69,11 @@ class DistributionMatchingCriterion(TrainingCriterion):
 
     def __init__(self, cfg: DistributionMatchingConfig, task: Any) -> None:
         images = task.source_dictionary is None
-        self.left_open = left_to_defaults(cfg)
+        self.left_open, asked = left_to_defaults(cfg), asked_for(cfg, DistributionMatchingConfig)
         for name, value in settings_in_force(cfg, images=images).items():
             setattr(cfg, name, value)
         super().__init__(cfg, task)
+        self.asked = asked  # by the user, and not by a preset or the defaults
         check_suits_data(cfg, images=images)
         # None of these is a module, so fairseq neither optimises them nor casts them to fp16.
         self.pair_augmenters = [AUGMENTERS[name](cfg) for name in pair_augmenter_names(cfg)]
@@ -89,7 +93,8 @@ class DistributionMatchingCriterion(TrainingCriterion):
                 part.fit(corpus)
         pretraining = any(side.pretrains for side in self.sides)
         self.stages.plan(corpus, pretraining=pretraining)
-        logger.info(f"settings in force: {as_flags(self.cfg)}")
+        idle = self.idle.keys() & asked_for(self.cfg, DistributionMatchingConfig)
+        logger.info(f"settings in force: {as_flags(self.cfg, leaving=idle)}")
 
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True

@@ -249,11 +249,11 @@ def left_to_defaults(cfg: Any) -> set[str]:
     return unset if cfg.dm_preset is None else set()
 
 
-def as_flags(cfg: Any) -> str:
-    """Every setting, as it would be given to `fairseq-train`."""
+def as_flags(cfg: Any, leaving: set[str]) -> str:
+    """Every other setting, as it would be given to `fairseq-train`."""
     names = [each.name for each in dataclasses.fields(DistributionMatchingConfig)]
     values = {name: getattr(cfg, name) for name in names if name.startswith("dm_")}
-    del values["dm_preset"]
+    values |= dict.fromkeys(["dm_preset", *leaving])
     return " ".join(f"--{n.replace('_', '-')} {v}" for n, v in values.items() if v is not None)
 
 

@@ -2,13 +2,11 @@
 
 import logging
 import math
-from collections.abc import Iterator
 from typing import Any
 
-from fairseq.modules import FairseqDropout
 from torch import nn
 
-from fairseq_s2sdm.engine.base import ramp
+from fairseq_s2sdm.engine.base import dropout_rates, ramp
 from fairseq_s2sdm.engine.corpus import Corpus
 from fairseq_s2sdm.engine.task_hooks import Progress
 
@@ -23,17 +21,6 @@ STORED = ("updates", "matching", "pairs", "new_corpus_at")
 
 def default_warmup(updates_per_epoch: int) -> int:
     return min(max(WARMUP_EPOCHS * updates_per_epoch, SHORTEST_WARMUP), LONGEST_WARMUP)
-
-
-def dropout_rates(model: nn.Module) -> Iterator[tuple[nn.Module, str]]:
-    """Each as a module and its attribute. A pretrained parent's layers keep theirs as numbers."""
-    for module in model.modules():
-        if isinstance(module, FairseqDropout | nn.Dropout):
-            yield module, "p"
-        elif type(module).__module__.startswith("transformers."):
-            for name in ("dropout", "activation_dropout"):
-                if isinstance(getattr(module, name, None), float):
-                    yield module, name
 
 
 class Stages:

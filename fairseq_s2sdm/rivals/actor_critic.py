@@ -23,7 +23,7 @@ from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.engine.corpus import Corpus
 from fairseq_s2sdm.engine.dictionaries import dictionary_hash
 from fairseq_s2sdm.engine.distributed import private_randomness, sum_over_ranks
-from fairseq_s2sdm.engine.flags import MOST_SAMPLES, TrainingCriterionConfig, flag
+from fairseq_s2sdm.engine.flags import MOST_SAMPLES, Needs, TrainingCriterionConfig, flag, unless
 from fairseq_s2sdm.engine.grid import Chunk, Scored, decode_grid, full_precision, score_chunks
 from fairseq_s2sdm.engine.sampling import sample_targets, without_dropout
 from fairseq_s2sdm.errors import UserError
@@ -91,6 +91,16 @@ class ActorCriticCriterion(PolicyGradientCriterion):
         self.critic = Critic(task.target_dictionary, cfg)
         self.anchor = nn.Parameter(torch.zeros(1))  # fairseq saves no criterion without one
         self.warmup = 0
+
+    @staticmethod
+    def unmet_needs(cfg: Any, *, images: bool, dropout: float) -> Needs:
+        learning = ["actor_critic_variance_penalty", "actor_critic_target_rate"]
+        others = [f"actor_critic_{name}" for name in ("samples", "warmup", "width", "lr")]
+        acts = cfg.actor_critic_mle_share < 1
+        return {
+            **unless(cfg.actor_critic_lr, "an --actor-critic-lr above 0", *learning),
+            **unless(acts, "an --actor-critic-mle-share below 1", *learning, *others),
+        }
 
     def begin_training(self, model: Any) -> None:
         cfg, corpus = self.cfg, Corpus(self.task, model, self.cfg)

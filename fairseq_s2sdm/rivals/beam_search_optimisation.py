@@ -19,7 +19,7 @@ from torch import Tensor
 
 from fairseq_s2sdm.engine.base import Log, TrainingCriterion
 from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.flags import MOST_SAMPLES, TrainingCriterionConfig, flag
+from fairseq_s2sdm.engine.flags import MOST_SAMPLES, Needs, TrainingCriterionConfig, flag, unless
 from fairseq_s2sdm.engine.grid import Chunk, Scored, encode, score_grid
 from fairseq_s2sdm.engine.sampling import next_token, policy_surrogate, without_dropout
 from fairseq_s2sdm.metrics.rewards import last_tokens, sentence_bleu
@@ -63,6 +63,14 @@ class BeamSearchOptimisationCriterion(TrainingCriterion):
     name = "beam_search_optimisation"
     cfg: BeamSearchOptimisationConfig
     averages: ClassVar = {"violations": "ntokens"}
+
+    @staticmethod
+    def unmet_needs(cfg: Any, *, images: bool, dropout: float) -> Needs:
+        curriculum = "bso_curriculum_updates"
+        return {
+            **unless(cfg.bso_beam > FIRST_BEAM, f"a --bso-beam above {FIRST_BEAM}", curriculum),
+            **unless(cfg.bso_mle_share < 1, "a --bso-mle-share below 1", "bso_beam", curriculum),
+        }
 
     @property
     def beam(self) -> int:

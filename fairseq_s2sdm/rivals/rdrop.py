@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fairseq_s2sdm.engine.base import Log, TrainingCriterion, ramp
 from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.flags import TrainingCriterionConfig, flag
+from fairseq_s2sdm.engine.flags import Needs, TrainingCriterionConfig, flag, unless
 from fairseq_s2sdm.engine.grid import Chunk, Scored, score_grid
 
 logger = logging.getLogger(__name__)
@@ -33,6 +33,10 @@ class RDropCriterion(TrainingCriterion):
     cfg: RDropConfig
     averages: ClassVar = {"divergence": "ntokens"}
     dropout_checked = False
+
+    @staticmethod
+    def unmet_needs(cfg: Any, *, images: bool, dropout: float) -> Needs:
+        return unless(cfg.rdrop_alpha, "an --rdrop-alpha above 0", "rdrop_ramp_updates")
 
     def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
         alpha = self.cfg.rdrop_alpha * ramp(self.progress.update, self.cfg.rdrop_ramp_updates)

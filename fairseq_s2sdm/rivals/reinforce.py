@@ -8,7 +8,7 @@ from fairseq.criterions import register_criterion
 from torch import Tensor
 
 from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.flags import MOST_SAMPLES, TrainingCriterionConfig, flag
+from fairseq_s2sdm.engine.flags import MOST_SAMPLES, Needs, TrainingCriterionConfig, flag, unless
 from fairseq_s2sdm.rivals.policy_gradient import PolicyGradientCriterion
 
 
@@ -34,6 +34,17 @@ class ReinforceConfig(TrainingCriterionConfig):
 class ReinforceCriterion(PolicyGradientCriterion):
     name = "reinforce"
     cfg: ReinforceConfig
+
+    @staticmethod
+    def unmet_needs(cfg: Any, *, images: bool, dropout: float) -> Needs:
+        stages, tokens = "reinforce_mixer_updates", "reinforce_mixer_tokens"
+        samples = cfg.reinforce_mle_share < 1
+        return {
+            **unless(cfg.reinforce_mixer_updates, "--reinforce-mixer-updates above 0", tokens),
+            **unless(
+                samples, "a --reinforce-mle-share below 1", "reinforce_samples", stages, tokens
+            ),
+        }
 
     def advantages(self, model: Any, batch: Batch, given: Tensor, rewards: Tensor) -> Tensor:
         return step_advantages(rewards)

@@ -12,7 +12,14 @@ from fairseq.criterions import register_criterion
 from torch import Tensor
 
 from fairseq_s2sdm.engine.batch import Batch, FeatureTask
-from fairseq_s2sdm.engine.flags import MOST_SAMPLES, TrainingCriterionConfig, flag, refuse
+from fairseq_s2sdm.engine.flags import (
+    MOST_SAMPLES,
+    Needs,
+    TrainingCriterionConfig,
+    flag,
+    refuse,
+    unless,
+)
 from fairseq_s2sdm.engine.sampling import sample_targets
 from fairseq_s2sdm.rivals.policy_gradient import PolicyGradientCriterion
 
@@ -56,6 +63,15 @@ class SelfCriticalCriterion(PolicyGradientCriterion):
             refuse("self_critical_baseline", "samples", "it needs two --self-critical-samples")
         self.policy_temperature = cfg.self_critical_temperature or (
             IMAGE_TEMPERATURE if images else 1.0
+        )
+
+    @staticmethod
+    def unmet_needs(cfg: Any, *, images: bool, dropout: float) -> Needs:
+        names = ["self_critical_samples", "self_critical_baseline"]
+        if not images:  # a captioner's search uses it too
+            names.append("self_critical_temperature")
+        return unless(
+            cfg.self_critical_mle_share < 1, "a --self-critical-mle-share below 1", *names
         )
 
     def advantages(self, model: Any, batch: Batch, given: Tensor, rewards: Tensor) -> Tensor:

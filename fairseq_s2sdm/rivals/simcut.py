@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from fairseq_s2sdm.engine.base import Log, TrainingCriterion, ramp
 from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.flags import TrainingCriterionConfig, flag
+from fairseq_s2sdm.engine.flags import Needs, TrainingCriterionConfig, flag, unless
 from fairseq_s2sdm.engine.grid import Chunk, Scored, decode_grid, score_chunks
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.metrics.rewards import last_tokens
@@ -41,6 +41,11 @@ class SimCutCriterion(TrainingCriterion):
             raise UserError(
                 "--criterion simcut cuts source tokens, and images have none. Use rdrop."
             )
+
+    @staticmethod
+    def unmet_needs(cfg: Any, *, images: bool, dropout: float) -> Needs:
+        names = "simcut_rate", "simcut_ramp_updates"
+        return unless(cfg.simcut_alpha, "a --simcut-alpha above 0", *names)
 
     def begin_training(self, model: Any) -> None:
         token_embeddings(model)  # refuses a model that has none

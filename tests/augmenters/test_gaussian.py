@@ -99,7 +99,7 @@ def test_the_criterion_gives_it_the_gradient_of_the_log_marginal(data):
 @pytest.mark.parametrize("schedule", ["joint", "alternate"])
 @pytest.mark.slow
 def test_it_learns_and_resumes_exactly(data, tmp_path, schedule):
-    flags = f"{toy.DM} --dm-augmenter-warmup 2 --dm-schedule {schedule} --disable-validation"
+    flags = f"{toy.NARROW} --dm-augmenter-warmup 2 --dm-schedule {schedule} --disable-validation"
     straight = toy.train(data, f"{flags} --max-update 8", tmp_path / "straight", "att2in2")
     toy.train(data, f"{flags} --max-update 5", tmp_path / "resumed", "att2in2")
     resumed = toy.train(data, f"{flags} --max-update 8", tmp_path / "resumed", "att2in2")

@@ -34,7 +34,7 @@ def run(request, tmp_path_factory):
     flags += " --dm-augmenter-width 16 --dm-source-regulariser entropy --dropout 0"
     # On batches this small, the gradient from two sources is mostly noise.
     flags += " --dm-source-samples 8 --dm-augmenter-lr 0.015"
-    trainer, _ = toy.start_training(data, flags)
+    trainer, _ = toy.start_training(data, toy.live(flags))
     # fairseq's own batches are each of one length, so the held-out ones would be no fair sample.
     dataset = trainer.task.dataset("train")
     rows = torch.randperm(len(dataset), generator=torch.Generator().manual_seed(1)).view(-1, 8)

@@ -158,7 +158,7 @@ def test_long_pairs_are_left_alone_and_the_rest_of_their_batch_is_swapped(monkey
 def test_swaps_and_agreement_answer_to_their_own_flags(tmp_path, flags, swapped, agrees):
     data = toy.write_folder(tmp_path, toy.word_for_word(100))
     trainer, batches = toy.start_training(
-        data, f"{toy.DM} --dm-strength 1 --dm-augmenter-warmup 0 {flags}"
+        data, toy.live(f"{toy.NARROW} --dm-strength 1 --dm-augmenter-warmup 0 {flags}")
     )
     log = [trainer.train_step([batch]) for batch in batches[:2]][-1]
     assert (log["swapped"] > 0, log["disagreement"] > 0) == (swapped, agrees)

@@ -49,8 +49,8 @@ def test_with_both_augmenters_off_matching_is_cross_entropy(data, arch):
 
 CRITERIA = [
     *(f"--criterion {name}" for name in ("raml", "reinforce", "self_critical", "rdrop")),
-    f"{toy.DM} --dm-augmenter-warmup 1 --dm-grid-slices 2",
-    f"{toy.DM} --dm-augmenter-warmup 1 --dm-source-samples 1",
+    f"{toy.NARROW} --dm-augmenter-warmup 1 --dm-grid-slices 2",
+    f"{toy.NARROW} --dm-augmenter-warmup 1 --dm-source-samples 1",
     f"{toy.augmenters('gaussian', 'rnn')} --dm-augmenter-warmup 1 --dm-schedule alternate",
 ]
 

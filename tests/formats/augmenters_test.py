@@ -53,7 +53,7 @@ def two_spellings(tmp_path):
 def test_version_2_gives_the_same_distribution_and_is_restored_whole(two_spellings):
     stored = torch.load(WITH_SYNONYMS, weights_only=True)
     rates = "--dm-source-edit-rate 0.05 --dm-target-edit-rate 0.05"
-    trainer, _ = toy.start_training(two_spellings, f"{DEFAULTS} {rates}")
+    trainer, _ = toy.start_training(two_spellings, f"{toy.PARALLEL} {DEFAULTS} {rates}")
     augmenter = restore_augmenter(stored, "target", trainer.task.target_dictionary)
     found = augmenter.log_prob(torch.tensor([[4, 5, 6, 2]]), torch.tensor([[[4, 18, 6, 2]]]))
     assert found.item() == pytest.approx(-2.72693, abs=1e-4)
@@ -73,6 +73,8 @@ def test_a_lexical_table_gives_the_same_distribution_and_is_restored_whole(tmp_p
     found = dict(zip(lines, drawn.log_prob[0].tolist(), strict=True))
     assert (found["▁de 1 ▁de2"], found["▁DE1 ▁de2"]) == pytest.approx((-2.7892, -3.835), abs=1e-3)
     trainer.get_criterion().load_state_dict(stored)
+    for side in ("source", "target"):  # its width was idle, and is no longer given
+        stored[side]["settings"]["width"] = 64
     expected = toy.learnt({"model": {}, "criterion": stored})["criterion"]
     toy.assert_identical(toy.learnt_by(trainer)["criterion"], expected)
 
@@ -92,6 +94,7 @@ def test_fairseq_validate_opens_a_checkpoint_with_the_flags_of_0_1_0(tmp_path, f
     data = toy.write_folder(tmp_path / "data", toy.word_for_word(16))
     state = toy.train(data, f"{toy.DM} --max-update 1", tmp_path)
     state["cfg"]["criterion"]["dm_swap_fade"] = fade
+    state["cfg"]["criterion"]["dm_target_edit_rate"] = 0.1  # idle, and so refused in training
     torch.save(state, tmp_path / "old.pt")
     # These are the command's own two steps.
     _, cfg, task = checkpoint_utils.load_model_ensemble_and_task([str(tmp_path / "old.pt")])

@@ -23,7 +23,7 @@ BRIEFLY = "--max-update 2 --dm-augmenter-warmup 1 --disable-validation"
 
 
 def train(data, flags, folder):
-    toy.train(data, flags, folder)
+    toy.train(data, toy.live(flags), folder)
     return folder / "checkpoint_last.pt"
 
 

@@ -38,6 +38,19 @@ def logged(data, caplog):
     return settings
 
 
+def assert_agree(found, expected, flags):
+    """The log leaves out the settings that are idle."""
+    assert as_dict(flags).items() <= found.items()
+    assert {flag: found.get(flag, value) for flag, value in expected.items()} == expected
+
+
+def test_the_logged_settings_are_those_in_force_and_can_be_given_again(logged):
+    for flags in ("", *(f"--dm-preset {preset}" for preset in PRESETS)):
+        found = logged(flags)
+        assert ("--dm-target-edit-rate" in found) == (flags[-3:] not in ("", "off"))
+        assert logged(" ".join(word for pair in found.items() for word in pair)) == found
+
+
 def test_no_flag_moves_another(logged):
     defaults = logged("")
     for flags in (
@@ -48,15 +61,15 @@ def test_no_flag_moves_another(logged):
         "--dm-target-augmenter rnn",
         "--dm-target-augmenter none",
     ):
-        assert logged(flags) == defaults | as_dict(flags)
+        assert_agree(logged(flags), defaults | as_dict(flags), flags)
 
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset_is_its_flags_and_yields_to_one_even_at_its_default(logged, preset):
     expected = logged("") | as_dict(f"{PRESETS[preset]} {ADDITIONS_OFF}")
-    assert logged(f"--dm-preset {preset}") == expected
-    own = "--dm-schedule joint --dm-agreement 0.5"
-    assert logged(f"{own} --dm-preset {preset}") == expected | as_dict(own)
+    assert_agree(logged(f"--dm-preset {preset}"), expected, PRESETS[preset])
+    own = "--dm-source-samples 2 --dm-agreement 0.5"
+    assert_agree(logged(f"{own} --dm-preset {preset}"), expected | as_dict(own), own)
 
 
 def test_yaml_may_spell_off_without_quotes(data):

@@ -26,7 +26,7 @@ def awkward_pairs(rng, words):
 def assert_trains(data, flags, arch="transformer"):
     limits = f"--max-source-positions {LIMIT} --max-target-positions {LIMIT}"
     flags = f"{flags} {limits} --dm-augmenter-warmup 2 --label-smoothing 0.1"
-    trainer, batches = toy.start_training(data, flags, arch)
+    trainer, batches = toy.start_training(data, toy.live(flags), arch)
     dataset = trainer.task.dataset("train")
     alone = [dataset.collater([dataset[index]]) for index in range(min(len(dataset), 8))]
     for batch in itertools.islice(itertools.cycle(batches + alone), 12):

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 LEGACY, PYTORCH = "--ddp-backend legacy_ddp", "--ddp-backend pytorch_ddp --find-unused-parameters"
 DEFAULT = f"{toy.DM} --dm-source-edit-rate 0.9"  # since it has little strength after three epochs
 JOINT = f"{toy.PARALLEL} --dm-augmenter-warmup 3 --dm-strength 1"
-GAUSSIAN = f"{toy.CAPTIONER} {toy.DM} --dm-augmenter-warmup 3"
+GAUSSIAN = f"{toy.CAPTIONER} {toy.NARROW} --dm-augmenter-warmup 3"
 ALTERNATE = f"{toy.augmenters('rnn')} --dm-augmenter-warmup 3 --dm-schedule alternate"
 RUNS = {
     "default": f"{DEFAULT} {LEGACY}",

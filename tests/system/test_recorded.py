@@ -30,7 +30,7 @@ LOGGED = [
 def matching(source, target, flags="", *, samples=(2, 1), swaps=0, synonyms=0, agreement=0):
     """Every setting is spelt out, so that a change of defaults leaves the record true."""
     return (
-        f"{toy.DM} --dm-augmenter-warmup 2 --dm-source-edit-rate 0.2 --dm-target-edit-rate 0.2 "
+        f"{toy.NARROW} --dm-augmenter-warmup 2 --dm-source-edit-rate 0.2 --dm-target-edit-rate 0.2 "
         f"--dm-source-augmenter {source} --dm-target-augmenter {target} --dm-consensus 0 "
         f"--dm-source-samples {samples[0]} --dm-target-samples {samples[1]} --dm-swap-rate {swaps} "
         f"--dm-synonyms {synonyms} --dm-agreement {agreement} --dm-dropout-cut 0 "
@@ -81,7 +81,8 @@ def figures_of(name, folder):
         data, arch = toy.write_folder(folder, pairs), "transformer"
     else:
         data, arch = scenes.prepared(folder, images=20), "att2in2"
-    trainer, batches = toy.start_training(data, f"{RECIPE} {(TEXT | IMAGES)[name]}", arch)
+    flags = toy.live(f"{RECIPE} {(TEXT | IMAGES)[name]}", images=name in IMAGES)
+    trainer, batches = toy.start_training(data, flags, arch)
     figures = {}
     for batch in batches[:UPDATES]:
         with mock.patch("torch.nn.functional.dropout", portable_dropout):
