@@ -10,6 +10,9 @@ methods:
   no-swaps:
     base: dm
     dm-swap-rate: 0
+  no-copies:
+    base: dm
+    dm-copy-rate: 0
   one-pass:
     base: dm
     dm-source-samples: 1

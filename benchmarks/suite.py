@@ -1,4 +1,4 @@
-"""Prepares seven corpora, compares methods on each with the defaults, and prints the scores.
+"""Prepares eight corpora, compares methods on each with the defaults, and prints the scores.
 
     python benchmarks/suite.py CORPORA --out suite
 
@@ -84,6 +84,12 @@ CORPORA = {
         "-s en -t lug",
         "luganda-en",
         splits("train.json", "dev.json", "test.json"),
+    ),
+    "twi": Corpus(
+        "English to Twi, 3,300 pairs",
+        "-s en -t twi",
+        "twi-en",
+        splits("train.json.gz", "dev.json.gz", "test.json.gz"),
     ),
     "g2p": Corpus(
         "Dutch spelling to phones, 8,000 words",

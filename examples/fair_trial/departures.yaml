@@ -11,6 +11,7 @@ methods:
     dm-tempering: 0
     dm-agreement: 0
     dm-swap-rate: 0
+    dm-copy-rate: 0
     dm-dropout-cut: 0
   3-tempering:
     base: dm
@@ -18,19 +19,23 @@ methods:
     dm-target-augmenter: none
     dm-agreement: 0
     dm-swap-rate: 0
+    dm-copy-rate: 0
     dm-dropout-cut: 0
   4-agreement:
     base: dm
     dm-source-augmenter: lexical
     dm-target-augmenter: none
     dm-swap-rate: 0
+    dm-copy-rate: 0
     dm-dropout-cut: 0
   5-swaps:
     base: dm
     dm-source-augmenter: lexical
     dm-target-augmenter: none
+    dm-copy-rate: 0
     dm-dropout-cut: 0
-  6-less-dropout:  # the defaults. Unless named, the checkpoint's recurrent augmenters would stay
+  6-less-dropout:  # Unless named, the checkpoint's recurrent augmenters would stay
     base: dm
+    dm-copy-rate: 0
     dm-source-augmenter: lexical
     dm-target-augmenter: none

@@ -5,6 +5,7 @@ known by a hash of its subwords, so any number of them fit.
 """
 
 import random
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ from fairseq_s2sdm.augmenters.vocabulary import (
     likeliest_language,
     ordinary_tokens,
     punctuation_tokens,
+    spelling_traits,
 )
 from fairseq_s2sdm.engine.corpus import Corpus
 from fairseq_s2sdm.engine.dictionaries import SIDES
@@ -57,6 +59,7 @@ class AlignedBatch:
     target: Words
     direction: Tensor  # (batch,), a key for the pair's two languages
     links: Tensor  # (batch, source words, target words)
+    shared: Tensor  # as `links`: those between names, numbers and rare words that are spelt alike
 
 
 class Aligner(nn.Module):
@@ -68,7 +71,13 @@ class Aligner(nn.Module):
 
     def forward(self, source: Tensor, target: Tensor) -> AlignedBatch:
         words = self.words(source, target)
-        return AlignedBatch((source, target), *words, self.lexicon.align(*words[:2]))
+        rows = self.source_finder.spellings(source, words[0]).unsqueeze(TARGET)
+        columns = self.target_finder.spellings(target, words[1]).unsqueeze(SOURCE)
+        # These overrule the lexicon, which cannot tell one rare name from another.
+        shared = rows.eq(columns) & rows.ne(0)
+        taken = shared.any(dim=SOURCE, keepdim=True) | shared.any(dim=TARGET, keepdim=True)
+        links = shared | (self.lexicon.align(*words[:2]) & ~taken)
+        return AlignedBatch((source, target), *words, links, shared)
 
     def words(self, source: Tensor, target: Tensor) -> tuple[Words, Words, Tensor]:
         first, second = self.source_finder, self.target_finder
@@ -148,6 +157,8 @@ class WordFinder(nn.Module):
     token_counts: Tensor  # (languages, vocabulary)
     usable: Tensor  # (vocabulary,)
     punctuation: Tensor  # (vocabulary,)
+    symbols: Tensor  # (vocabulary,), a key for the spelling that is the same in any dictionary
+    notable: Tensor  # (vocabulary,), with a digit or a capital
 
     def __init__(self, dictionary: Dictionary, token_counts: Tensor, protected_prefix: int) -> None:
         super().__init__()
@@ -155,6 +166,9 @@ class WordFinder(nn.Module):
         self.register_buffer("token_counts", token_counts)
         self.register_buffer("usable", ordinary_tokens(dictionary) & token_counts.any(dim=0))
         self.register_buffer("punctuation", punctuation_tokens(dictionary))
+        spelt = [zlib.crc32(symbol.encode()) for symbol in dictionary.symbols]
+        self.register_buffer("symbols", joined_key(torch.tensor(spelt), 0))
+        self.register_buffer("notable", spelling_traits(dictionary)[:, :2].any(dim=1))
 
     def languages(self, tokens: Tensor) -> Tensor:
         return likeliest_language(self.token_counts, tokens)
@@ -176,6 +190,17 @@ class WordFinder(nn.Module):
         width = int(keys.ne(0).any(dim=0).cumsum(dim=0).argmax()) + 1  # up to the last in use
         marks = summed(joined_key(tokens, 0) * self.punctuation[tokens])
         return Words(*(each[:, :width] for each in (keys, starts, starts + lengths, marks)))
+
+    def spellings(self, tokens: Tensor, words: Words) -> Tensor:
+        """As (batch, words), a key for a word's subwords and how often its row has had them.
+
+        It is 0 for a common word in lower case, which two languages may share by chance.
+        """
+        sums = F.pad(self.symbols[tokens].cumsum(dim=1), (1, 0))
+        keys = sums.gather(1, words.ends) - sums.gather(1, words.starts)
+        earlier = keys.unsqueeze(2).eq(keys.unsqueeze(1)).tril().sum(dim=2)
+        notable = (words.ends - words.starts > 1) | self.notable[tokens.gather(1, words.starts)]
+        return joined_key(keys, earlier) * (notable & words.usable)
 
 
 class Lexicon(nn.Module):

@@ -4,7 +4,6 @@ So a model meets words that the corpus never had, and meets them in sentences. A
 of its own, so unlike a donor it changes that of its sentence.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +13,8 @@ from fairseq.data import Dictionary
 from torch import Tensor
 
 from fairseq_s2sdm.augmenters.alignment import AlignedBatch, Alignment, Words
-from fairseq_s2sdm.augmenters.phrases import Phrases, tokens_of
+from fairseq_s2sdm.augmenters.phrases import Phrases
+from fairseq_s2sdm.augmenters.splicing import Insertions
 from fairseq_s2sdm.augmenters.vocabulary import as_within_a_sentence, lettered_tokens
 
 FUNCTION_SHARE = 0.4  # of the running text: the commonest words that make it up are no content
@@ -22,7 +22,6 @@ NEW_WORD_WEIGHT = 3.0  # of an entry with a word that the corpus lacks, against 
 # At a swap rate of 1, the most entries for each content word, and the most uses of each entry in an
 # epoch, so that a short list does not flood the corpus.
 MOST_PER_WORD, MOST_USES = 2, 10
-GROWTH = 1.1  # of a batch's width, at the most, since time and memory grow with it
 
 
 class ContentWords:
@@ -62,16 +61,11 @@ class ContentWords:
 
 
 class Entries:
-    tokens: np.ndarray  # (tokens,), both sides of every entry end to end
-    starts: np.ndarray  # (entries, 2), in `tokens`
-    lengths: np.ndarray  # (entries, 2)
     new: np.ndarray  # (entries,), whether the corpus lacks one of its words
 
-    def __init__(
-        self, alignment: Alignment, dictionaries: Sequence[Dictionary], max_lengths: Sequence[int]
-    ) -> None:
+    def __init__(self, alignment: Alignment, dictionaries: Sequence[Dictionary]) -> None:
         self.content_words = ContentWords(alignment, dictionaries)
-        self.pad, self.max_lengths = alignment.aligner.pad, max_lengths
+        self.pad = alignment.aligner.pad
         spelt = [
             as_within_a_sentence([token for token in side if token != self.pad], dictionary)
             for sources, targets in alignment.entries
@@ -79,8 +73,8 @@ class Entries:
             for side, dictionary in zip(entry, dictionaries, strict=True)
         ]
         lengths = np.array(list(map(len, spelt)))
-        self.tokens, self.lengths = np.concatenate(spelt), lengths.reshape(-1, 2)
-        self.starts = (lengths.cumsum() - lengths).reshape(-1, 2)
+        starts = (lengths.cumsum() - lengths).reshape(-1, 2)
+        self.spelt = Insertions(np.concatenate(spelt), starts, lengths.reshape(-1, 2))
         self.new = np.concatenate([self._are_new(alignment, *own) for own in alignment.entries])
         self.weights_so_far = np.where(self.new, NEW_WORD_WEIGHT, 1).cumsum()
 
@@ -94,57 +88,7 @@ class Entries:
         """That a content word takes an entry, in a corpus that has so many of them."""
         return rate * min(MOST_USES * len(self.new) / max(content_words, 1), MOST_PER_WORD)
 
-    def put_into(
-        self,
-        sides: list[np.ndarray],
-        rows: np.ndarray,
-        starts: np.ndarray,
-        lengths: np.ndarray,
-        generator: np.random.Generator,
-    ) -> tuple[list[np.ndarray], int]:
-        """The batch with an entry in each span, and the count of target tokens put in.
-
-        sides: (batch, time) each. rows: (spans,). starts, lengths: (spans, 2). A row takes no
-        entries if they would make it too long.
-        """
-        uniform = generator.uniform(0, self.weights_so_far[-1], len(rows))
-        drawn = self.weights_so_far.searchsorted(uniform)
-        # Long entries go to long words, so that the batch stays nearly as narrow as it was.
-        # Ties are broken by chance, or the last rows would get all the long ones.
-        ranks = (lengths.sum(axis=1) + generator.random(len(rows))).argsort().argsort()
-        entries = drawn[self.lengths[drawn].sum(axis=1).argsort(kind="stable")][ranks]
-
-        totals = np.stack([(side != self.pad).sum(axis=1) for side in sides], axis=1)
-        np.add.at(totals, rows, self.lengths[entries] - lengths)
-        room = np.minimum([math.ceil(GROWTH * side.shape[1]) for side in sides], self.max_lengths)
-        fit = (totals - room).max(axis=1)[rows] <= 0
-        rows, starts, lengths, entries = rows[fit], starts[fit], lengths[fit], entries[fit]
-        spliced = [
-            self._splice(tokens, side, rows, starts[:, side], lengths[:, side], entries)
-            for side, tokens in enumerate(sides)
-        ]
-        return spliced, int(self.lengths[entries, 1].sum())
-
-    def _splice(
-        self,
-        tokens: np.ndarray,
-        side: int,
-        rows: np.ndarray,
-        starts: np.ndarray,
-        lengths: np.ndarray,
-        entries: np.ndarray,
-    ) -> np.ndarray:
-        """Each position becomes a run of tokens: itself, nothing, or a whole entry."""
-        pool = np.concatenate([self.tokens, tokens.ravel()])
-        firsts = np.arange(len(self.tokens), len(pool)).reshape(tokens.shape)
-        runs = (tokens != self.pad).astype(np.int64)
-        which, offsets = tokens_of(lengths)
-        runs[rows[which], starts[which] + offsets] = 0
-        firsts[rows, starts] = self.starts[entries, side]
-        runs[rows, starts] = self.lengths[entries, side]
-
-        which, offsets = tokens_of(runs.ravel())
-        totals = runs.sum(axis=1)
-        spliced = np.full((len(tokens), totals.max()), self.pad, dtype=tokens.dtype)
-        spliced[tokens_of(totals)] = pool[firsts.ravel()[which] + offsets]
-        return spliced
+    def draw(self, lengths: np.ndarray, generator: np.random.Generator) -> Insertions:
+        """An entry for each span of these lengths, (spans, 2)."""
+        uniform = generator.uniform(0, self.weights_so_far[-1], len(lengths))
+        return self.spelt[self.weights_so_far.searchsorted(uniform)].matched_to(lengths, generator)

@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from fairseq.data import Dictionary
 from torch import Tensor, nn
 
+from fairseq_s2sdm.text.literals import UNSPACED
 from fairseq_s2sdm.text.subwords import CONTINUED, WORD_START
 
 # <mask> and <2de>, __de__, [de_DE], >>de<<, and the filler that pads a dictionary's size.
 CONTROL_SYMBOL = re.compile(r"<\S+>|__\S+__|\[[a-z]{2,3}(_[A-Z]\w+)?\]|>>\S+<<|madeupword\d+")
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 UNSPACED_SCRIPT = regex.compile(f"[{UNSPACED}]")
 APOSTROPHES = "'’‘`´"
 PUNCTUATION = regex.compile(rf"[^\P{{P}}{APOSTROPHES}]+")
@@ -21,6 +21,10 @@ JOINERS = (*APOSTROPHES, "&apos;", "@-@", "@.@", "@,@")
 JOINER_HEADS = {joiner[:cut] for joiner in JOINERS for cut in range(1, len(joiner))}
 JOINER_TAILS = {joiner[cut:] for joiner in JOINERS for cut in range(1, len(joiner))}
 NOT_IN_A_WORD = regex.compile(rf"[^\P{{P}}{APOSTROPHES}]|\d")
+SPELLING = [
+    regex.compile(letters)
+    for letters in (r"\d", r"\p{Lu}", r"[^\P{L}\p{Lu}]", r"[^\w\p{Sc}.,:/%-]", r"[\p{Sc}.,:/%]")
+]
 MOSES_MARK = re.compile(r"&apos|^apos;?$|@-@")
 
 
@@ -41,6 +45,13 @@ def lettered_tokens(dictionary: Dictionary) -> Tensor:
     """False for a token with a digit, or any punctuation but an apostrophe, as (vocabulary,)."""
     texts = (symbol.removesuffix(CONTINUED) for symbol in dictionary.symbols)
     return torch.tensor([not NOT_IN_A_WORD.search(text) for text in texts])
+
+
+def spelling_traits(dictionary: Dictionary) -> Tensor:
+    """As (vocabulary, 5): whether a token has a digit, a capital, another letter, what belongs in
+    no word or number, and what belongs in a number alone."""
+    texts = [s.removeprefix(WORD_START).removesuffix(CONTINUED) for s in dictionary.symbols]
+    return torch.tensor([[bool(trait.search(text)) for trait in SPELLING] for text in texts])
 
 
 def as_within_a_sentence(tokens: list[int], dictionary: Dictionary) -> list[int]:

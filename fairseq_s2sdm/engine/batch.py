@@ -36,6 +36,7 @@ class Batch:
     candidates: Tensor | None = None  # (batch, candidates, time), sources of which none is sure
     strength: float = 1.0  # from 0 to 1, the share of the rows that a pair augmenter should edit
     swapped: Tensor | int = 0  # target tokens that swaps have changed, for the log
+    made_up: Tensor | int = 0  # those of made-up words, likewise
 
     @classmethod
     def from_sample(cls, sample: dict[str, Any], task: Any, ignored_prefix: int = 0) -> "Batch":

@@ -61,6 +61,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
         "matching": "ntokens",
         "disagreement": "ntokens",
         "swapped": "ntokens",
+        "made_up": "ntokens",
         "strength": "nsentences",
         "source_regulariser": "source_tokens",
         "source_fidelity": "nsentences",
@@ -253,6 +254,7 @@ def figures_of(outcome: Outcome) -> Log:
         "strength": outcome.batch.strength * len(marginal),
         "disagreement": BITS * found["disagreement"],
         "swapped": outcome.batch.swapped,
+        "made_up": outcome.batch.made_up,
         "source_tokens": source.lengths.sum(),
         **{name: found[name] for name in ("n_correct", "total") if name in found},
     }

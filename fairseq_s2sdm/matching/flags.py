@@ -39,6 +39,7 @@ DEFAULTS = {
     "dm_source_edit_rate": 0.1,
     "dm_target_edit_rate": ByData(0.02, 0.1),
     "dm_swap_rate": ByData(0.3, 0.0),
+    "dm_copy_rate": ByData(0.16, 0.0),
     "dm_consensus": ByData(0.0, 6.0),
     "dm_agreement": 0.5,
     "dm_tempering": ByData(0.5, 0.0),
@@ -51,6 +52,7 @@ DEFAULTS = {
 }
 NO_ADDITIONS = {
     "dm_swap_rate": 0.0,
+    "dm_copy_rate": 0.0,
     "dm_consensus": 0.0,
     "dm_agreement": 0.0,
     "dm_tempering": 0.0,
@@ -133,6 +135,13 @@ class DistributionMatchingConfig(TrainingCriterionConfig):
     dm_swap_rate: Optional[float] = preset_flag(
         "dm_swap_rate",
         "phrases that are replaced on both sides at once, for each target word",
+        lowest=0,
+        highest=1,
+    )
+    dm_copy_rate: Optional[float] = preset_flag(
+        "dm_copy_rate",
+        "made-up names and numbers that are put on both sides, for each target word; fewer in a "
+        "corpus that copies little",
         lowest=0,
         highest=1,
     )
@@ -278,6 +287,8 @@ def check_suits_data(cfg: Any, *, images: bool) -> None:
             refuse(name, kind, f"choose from {', '.join(allowed)}")
     if images and cfg.dm_swap_rate:
         refuse("dm_swap_rate", cfg.dm_swap_rate, "an image has no phrases to swap")
+    if images and cfg.dm_copy_rate:
+        refuse("dm_copy_rate", cfg.dm_copy_rate, "an image has no words to copy")
     if images and cfg.dm_synonyms:
         refuse("dm_synonyms", cfg.dm_synonyms, "they are found by aligning two texts")
     if not images and cfg.dm_consensus:

@@ -13,6 +13,7 @@ from fairseq_s2sdm.matching.stages import LEAST_DROPOUT
 WITHOUT_SYNONYMS = {"none", "uniform", "rnn", "gaussian"}
 WITHOUT_WIDTH = {"none", "uniform", "lexical"}
 STRENGTH = "a --dm-strength above 0"
+PAIR_RATES = "--dm-swap-rate, --dm-copy-rate or --dm-consensus"
 LEARNER = (
     "an augmenter that learns: parallel, rnn, gaussian, or a lexical source with "
     "--dm-source-samples 2 or more"
@@ -38,7 +39,7 @@ def unmet_needs(cfg: Any, *, images: bool, dropout: float) -> Needs:
     named = set((cfg.dm_pair_augmenters or "").replace(",", " ").split())
     scaled = settings["dm_swap_rate"] or lexical or named - set(OWN_PAIR_AUGMENTERS)
     pair_rates = {
-        "swaps": settings["dm_swap_rate"] or settings.get("dm_copy_rate"),
+        "swaps": settings["dm_swap_rate"] or settings["dm_copy_rate"],
         "consensus": settings["dm_consensus"],
     }
     pairs_edited = any(pair_rates.get(name, True) for name in named)
@@ -53,7 +54,7 @@ def unmet_needs(cfg: Any, *, images: bool, dropout: float) -> Needs:
             used - WITHOUT_WIDTH, "a parallel, rnn or gaussian augmenter", "dm_augmenter_width"
         ),
         **unless(scaled, "a --dm-swap-rate above 0, or a lexical augmenter", "dm_strength"),
-        **unless(pairs_edited, "a --dm-swap-rate or --dm-consensus above 0", "dm_pair_augmenters"),
+        **unless(pairs_edited, f"a {PAIR_RATES} above 0", "dm_pair_augmenters"),
         **unless(dropout > LEAST_DROPOUT, f"a --dropout above {LEAST_DROPOUT}", "dm_dropout_cut"),
     }
 

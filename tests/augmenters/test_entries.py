@@ -6,7 +6,7 @@ import torch
 from fairseq.tasks.translation import TranslationTask
 from torch.nn.utils.rnn import pad_sequence
 
-from fairseq_s2sdm.augmenters import alignment, entries, phrases, swaps, vocabulary
+from fairseq_s2sdm.augmenters import alignment, entries, phrases, splicing, swaps, vocabulary
 from tests import toy
 
 NOUNS = {f"de{letter}": f"en{letter}" for letter in "abcdefghijkl"}
@@ -40,9 +40,9 @@ def learn(pairs, word_list, max_length=100):
     learnt = alignment.learn_alignment(
         rows.__getitem__, len(rows), [words] * 2, counts, 0, encoded(word_list.items(), False)
     )
-    own = entries.Entries(learnt, [words] * 2, [max_length] * 2) if word_list else None
+    own = entries.Entries(learnt, [words] * 2) if word_list else None
     torch.manual_seed(1)
-    return swaps.PhraseSwapper(learnt, own), sides, words
+    return swaps.PhraseSwapper(learnt, own, max_lengths=[max_length] * 2), sides, words
 
 
 def texts(sides, words):
@@ -76,9 +76,9 @@ def test_with_entries_and_donors_the_sides_still_translate_each_other(monkeypatc
 
 def test_entries_replace_content_words_alone_and_their_tokens_are_counted(no_donors, monkeypatch):
     monkeypatch.setattr(entries, "MOST_USES", 1000)
-    monkeypatch.setattr(entries, "GROWTH", 3)
+    monkeypatch.setattr(splicing, "GROWTH", 3)
     swapper, sides, words = learn(pairs := sentences(), NEW)
-    swapped, changed = swapper.edit(*sides, 1, 1)
+    swapped, changed, _ = swapper.edit(*sides, 1, 1)
     swapped, replaced = list(texts(swapped, words)), Counter()
     for pair, (source, _) in zip(swapped, pairs, strict=True):
         new, old = undone(*pair)[0].split(), source.split()
@@ -91,7 +91,7 @@ def test_entries_replace_content_words_alone_and_their_tokens_are_counted(no_don
 
 
 def test_each_entry_is_used_at_its_rate_and_new_words_most(no_donors, monkeypatch):
-    monkeypatch.setattr(entries, "GROWTH", 3)
+    monkeypatch.setattr(splicing, "GROWTH", 3)
     swapper, sides, words = learn(sentences(), KNOWN | NEW)
     epochs, rate, uses = 60, 0.5, Counter()
     for _ in range(epochs):
