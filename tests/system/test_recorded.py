@@ -4,7 +4,9 @@ recorded.json holds them. After a change that is meant to alter a method, write 
 `python -m tests.system.test_recorded NAME...`, and say why in the commit.
 """
 
+import itertools
 import json
+import random
 import sys
 import tempfile
 from pathlib import Path
@@ -18,6 +20,7 @@ from tests.captioning import scenes
 
 RECORD = Path(__file__).with_name("recorded.json")
 UPDATES = 5
+DEFAULT_UPDATES = 12  # of one batch an epoch, so that the strength rises to its ceiling
 # Adam would blow the rounding of a gradient that should be zero up into a whole step.
 RECIPE = "--optimizer sgd --lr 0.1 --dropout 0.1 --label-smoothing 0.1 --report-accuracy"
 LOGGED = [
@@ -25,10 +28,11 @@ LOGGED = [
     *("reward", "source_regulariser", "source_edit_rate", "target_edit_rate"),
     *("source_fidelity", "target_fidelity"),
 ]
+LOGGED_BY_DEFAULT = [*LOGGED, "strength", "made_up"]
 
 
 def matching(source, target, flags="", *, samples=(2, 1), swaps=0, synonyms=0, agreement=0):
-    """Every setting is spelt out, so that a change of defaults leaves the record true."""
+    """Every setting is spelt out, so that a change of defaults moves the run "default" alone."""
     return (
         f"{toy.NARROW} --dm-augmenter-warmup 2 --dm-source-edit-rate 0.2 --dm-target-edit-rate 0.2 "
         f"--dm-source-augmenter {source} --dm-target-augmenter {target} --dm-consensus 0 "
@@ -40,6 +44,7 @@ def matching(source, target, flags="", *, samples=(2, 1), swaps=0, synonyms=0, a
 
 PAPER = "--dm-schedule alternate --dm-source-regulariser entropy --dm-source-credit weights"
 TEXT = {
+    "default": f"{toy.DM} --batch-size 128 --required-batch-size-multiple 1",
     "parallel": matching("parallel", "parallel", swaps=0.3, synonyms=6, agreement=50),
     "parallel, alternate": matching(
         "parallel", "parallel", "--dm-schedule alternate --dm-grid-slices 2", samples=(1, 2)
@@ -54,6 +59,9 @@ TEXT = {
     "simcut": "--criterion simcut --simcut-rate 0.2",
     "reinforce": "--criterion reinforce --reinforce-mixer-updates 1",
     "self_critical": "--criterion self_critical",
+    "softmax_q": "--criterion softmax_q",
+    "actor_critic": "--criterion actor_critic --actor-critic-warmup 2 --actor-critic-width 8",
+    "beam_search_optimisation": "--criterion beam_search_optimisation --bso-beam 3",
 }
 IMAGES = {
     "gaussian": matching("gaussian", "parallel", "--dm-consensus 6", agreement=50),
@@ -74,8 +82,26 @@ def summary(tensors):
     return [float(flat.norm()), 2 + float(flat @ direction / flat.norm().clamp_min(1e-30))]
 
 
+def with_names_and_numbers(pairs):
+    """Half of the pairs get one of each, spelt alike on both sides."""
+    rng = random.Random(4)
+    for pair in pairs:
+        sides = [line.split("▁")[1:] for line in pair]
+        name = f"{rng.choice(['Ba', 'Ko', 'Mi'])} {' '.join(rng.choices(['ru', 'ta', 'ze'], k=2))} "
+        for copied in [name, f"{rng.choice('123')} {rng.choice('123')} "] * (rng.random() < 0.5):
+            place = rng.randrange(len(sides[0]))
+            for side in sides:
+                side.insert(place, copied)
+        yield tuple("".join(f"▁{word}" for word in side) for side in sides)
+
+
 def figures_of(name, folder):
-    if name in TEXT:
+    updates, keys = (DEFAULT_UPDATES, LOGGED_BY_DEFAULT) if name == "default" else (UPDATES, LOGGED)
+    if name == "default":
+        pairs = list(with_names_and_numbers(toy.in_subwords(toy.with_two_spellings(120))))
+        words = sorted({word for pair in pairs for line in pair for word in line.split()})
+        data, arch = toy.write_folder(folder, pairs, words=words), "transformer"
+    elif name in TEXT:
         pairs = toy.with_two_spellings(200)
         pairs = toy.in_subwords(pairs) if name == "lexical" else pairs
         data, arch = toy.write_folder(folder, pairs), "transformer"
@@ -84,12 +110,12 @@ def figures_of(name, folder):
     flags = toy.live(f"{RECIPE} {(TEXT | IMAGES)[name]}", images=name in IMAGES)
     trainer, batches = toy.start_training(data, flags, arch)
     figures = {}
-    for batch in batches[:UPDATES]:
+    for batch in itertools.islice(itertools.cycle(batches), updates):
         with mock.patch("torch.nn.functional.dropout", portable_dropout):
             log = trainer.train_step([batch])
         gradients = [p.grad for p in trainer.get_model().parameters() if p.grad is not None]
         found = {"model's gradient": summary(gradients)}
-        found |= {key: [float(log[key])] for key in LOGGED if key in log}
+        found |= {key: [float(log[key])] for key in keys if key in log}
         state = trainer.get_criterion().state_dict()
         for side in ("source", "target"):
             if moments := state.get(side, {}).get("optimiser"):
