@@ -9,13 +9,13 @@ alone. So the list suits the subject, but knows neither those pairs' alignment n
 import argparse
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 from more_data import MULTI30K, words_of
 
 from fairseq_s2sdm.files import file_lines, write_lines
-from fairseq_s2sdm.text.readers.word_lists import senses
+from fairseq_s2sdm.text.senses import NOTE, senses
 
 HEADWORDS, SENSES = 4_000, 2
 
@@ -31,8 +31,10 @@ def pairs_in(ding: Path) -> Iterator[tuple[str, str]]:
         german, _, english = line.lower().partition(" :: ")
         if not line.startswith("#"):
             for form in zip(german.split(" | "), english.split(" | "), strict=False):
-                for word, meaning in senses(form):
-                    yield word, meaning.removeprefix("to ")
+                # Here the words between semicolons are synonyms, so each fits each translation.
+                for entry in product(*(NOTE.sub("", side).split(";") for side in form)):
+                    for word, meaning in senses((entry[0], entry[1])):
+                        yield word, meaning.removeprefix("to ")
 
 
 def main() -> None:

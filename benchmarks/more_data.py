@@ -23,7 +23,7 @@ from suite import CORPORA, S2SDM, Corpus, compare, cut, parser_of, prepare, spli
 from fairseq_s2sdm.files import file_lines, read_json, read_text, write_lines, write_text
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.readers.pairs import read_table
-from fairseq_s2sdm.text.readers.word_lists import senses
+from fairseq_s2sdm.text.senses import senses
 
 WORD = regex.compile(r"[\p{L}\p{M}]+")
 EVERY_LINE = slice(None)

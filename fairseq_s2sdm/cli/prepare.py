@@ -1,6 +1,7 @@
 """Turn raw parallel text, or captions and a feature store, into a data folder for fairseq."""
 
 import argparse
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SOURCE,TARGET",
         help="a table's columns, by name or by number from 1 (default: found by the header)",
     )
+    add("--trust", help="files whose languages and lines are not to be checked", **files)
     add("--out", required=True, type=Path, metavar="DIR", help="the folder to write")
     add("--lowercase", action="store_true", help="train and score in lower case")
     add("--no-tokenize", action="store_true", help="the text is already tokenised")
@@ -55,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
     add = parser.add_argument_group("more data").add_argument
-    add("--dictionary", help="a word list, in any form of --train", **files)
+    add("--dictionary", help="a word list: LIFT, SFM, or any form of --train", **files)
     add(
         "--dictionary-columns",
         type=_two_columns,
@@ -101,7 +103,7 @@ def _prepare_captions(args: argparse.Namespace, paths: dict[str, list[Path]]) ->
     if not (args.features and (args.captions or args.train)):
         raise UserError("captioning needs --features, and --captions or --train")
     extras = ("dictionary", "dictionary_columns", "monolingual")
-    for name in ("columns", "no_tokenize", "subwords", "vocab_size", "like", *extras):
+    for name in ("columns", "no_tokenize", "subwords", "vocab_size", "like", "trust", *extras):
         if getattr(args, name):
             raise UserError(f"--{name.replace('_', '-')} is for parallel text, not for captions")
     if not CaptionFolder.is_one(args.out):
@@ -133,8 +135,12 @@ def _prepare_text(args: argparse.Namespace, paths: dict[str, list[Path]]) -> Non
             f"give --valid, since sets that are split off anew may hold pairs that {args.like} has "
             "trained on. Its own data folder has its sets as raw/train, raw/valid and raw/test."
         )
-    corpus = read_corpus(paths, languages, args.columns)
-    files = ExtraFiles(args.dictionary or (), args.dictionary_columns, args.monolingual or ())
+    trusted, monolingual = args.trust or [], args.monolingual or []
+    named = chain(*paths.values(), args.dictionary or (), (path for _, path in monolingual))
+    if unknown := set(trusted).difference(named):
+        raise UserError(f"--trust {min(unknown)} names no file as another flag gives it")
+    corpus = read_corpus(paths, languages, args.columns, trusted)
+    files = ExtraFiles(args.dictionary or (), args.dictionary_columns, monolingual, trusted)
     prepare(corpus, options, args.out, files.read(corpus, languages, paths))
 
 

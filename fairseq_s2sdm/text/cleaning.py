@@ -1,12 +1,14 @@
 """Which pairs are fit to train on, and which are held out, with no sentence in two splits."""
 
 import hashlib
+import html
 import logging
 import random
 import statistics
+import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import accumulate
 
 import regex
@@ -25,9 +27,34 @@ UNEVEN = f"one side is over {MAX_LENGTH_RATIO} times as long as is usual beside 
 
 HELD_OUT_SHARE = 0.05
 MAX_HELD_OUT_PAIRS = 2000
-SHORTEST_QUOTED = 25  # letters; a shorter sentence may well be part of another by chance
-BLOCK = (SHORTEST_QUOTED + 1) // 2  # cut a text into such blocks, and a quotation has a whole one
-NOT_SPELLING = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
+# In letters of an alphabet. A shorter sentence may well be part of another by chance, and one that
+# is shorter still, as "Thank you." is, is no reason to lose a pair that has more to say.
+SHORTEST_QUOTED, SHORTEST_IN_PAIR = 25, 12
+# Cut a text into such blocks, and a quotation has a whole one. Chinese needs the small ones.
+BLOCKS = (13, 5)
+LABEL_SHARE = 0.2  # references with fewer different ones are labels, which training must have too
+WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
+NOT_SPELLING = regex.compile(r"[^\p{L}\p{M}\p{N}]+|(?<=i)\u0307")  # İ folds to i and a dot
+SENTENCE_BREAK = regex.compile(r"[\p{Sentence_Terminal}…]+")
+SYLLABLE = regex.compile(r"[\p{Han}\p{Hang}\p{Hira}\p{Kana}\p{Ethi}\p{Cher}\p{Cans}\p{Yi}]")
+HAN = regex.compile(r"\p{Han}")
+UNSPACED_WORD = regex.compile(
+    r"[\p{Han}\p{Hira}\p{Kana}]{2}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibt}]{5}"
+)
+
+
+def word_count(text: str) -> int:
+    """Roughly, in a script that has no spaces."""
+    return max(len(text.split()), len(UNSPACED_WORD.findall(text)))
+
+
+def usual_words(lines: Sequence[str]) -> float:
+    return statistics.median([*map(word_count, lines[:: len(lines) // 500 + 1])] or [0])
+
+
+def letter_count(text: str) -> int:
+    """What an alphabet would need: two for a syllable, and three for a Chinese character."""
+    return len(text) + len(SYLLABLE.findall(text)) + len(HAN.findall(text))
 
 
 def fault_of_text(pair: Pair) -> str | None:
@@ -61,9 +88,31 @@ def require_some(pairs: Sequence[Pair], faults: Counter[str]) -> None:
         raise UserError(f"no training pair is left{causes}")
 
 
+def into_splits(
+    train: list[Pair], given: Mapping[str, Sequence[Example]], is_published: bool, is_trial: bool
+) -> dict[str, Sequence[Example]]:
+    """`given` has the user's own held-out sets. Without "valid", it is split off.
+
+    A published corpus keeps its duplicates. A trial is validated on its training set on purpose,
+    to see whether a model can learn it at all.
+    """
+    if not is_published and len(distinct := list(dict.fromkeys(train))) < len(train):
+        logger.info(f"dropped {len(train) - len(distinct):,} duplicate training pairs")
+        train = distinct
+    if is_trial:
+        logger.warning("valid is the training set itself, so its scores say nothing of new text")
+        return {"train": train, **given}
+    train, chosen = _without_held_out(train, given), {}
+    if "valid" not in given:
+        chosen = split_off(train, [split for split in ("valid", "test") if split not in given])
+        train = _without_held_out(chosen.pop("train"), chosen)
+    return {"train": train, **chosen, **given}
+
+
 def split_off(pairs: Sequence[Pair], splits: Sequence[str]) -> dict[str, list[Pair]]:
     """Returns "train" and each of `splits`, in the order of `pairs`. The choice is seeded."""
-    size = min(max(round(HELD_OUT_SHARE * len(pairs)), 1), MAX_HELD_OUT_PAIRS)
+    usable = sum(not fault_of_text(pair) for pair in pairs)
+    size = min(max(round(HELD_OUT_SHARE * usable), 1), MAX_HELD_OUT_PAIRS)
     leaders = _group_leaders(pairs)
     groups = defaultdict(list)
     for index, leader in enumerate(leaders):
@@ -82,7 +131,7 @@ def split_off(pairs: Sequence[Pair], splits: Sequence[str]) -> dict[str, list[Pa
             chosen += candidates.pop()
         if not chosen:
             raise UserError(
-                f"the {len(pairs):,} pairs have too few different sentences to split off "
+                f"the {usable:,} pairs have too few different sentences to split off "
                 f"{' and '.join(splits)}. Add pairs, or give --valid and --test."
             )
         held_out[split] = [pairs[index] for index in sorted(chosen)]
@@ -91,12 +140,23 @@ def split_off(pairs: Sequence[Pair], splits: Sequence[str]) -> dict[str, list[Pa
     return {"train": train, **held_out}
 
 
-def warn_of_overlap(train: Sequence[Pair], given: Mapping[str, Sequence[Example]]) -> None:
-    """The user's own splits stay as they are, so that scores compare with published ones."""
-    sources = {source for source, _ in train if source}
-    for split, pairs in given.items():
-        if seen := sum(source in sources for source, *_ in pairs):
-            logger.warning(f"{split}: {seen:,} of {len(pairs):,} sources are in train too")
+def _without_held_out(train: list[Pair], held_out: Mapping[str, Sequence[Example]]) -> list[Pair]:
+    """The held-out sets stay whole, so that scores compare with published ones."""
+    if not held_out:
+        return train
+    # Two words may share their translation or their sounds, and still be two things to learn.
+    is_word_list = usual_words([source for source, _ in train]) <= 1
+    width = 1 if is_word_list else None
+    rows = {split: [row[:width] for row in rows] for split, rows in held_out.items()}
+    spoilt = HeldOutText(rows, ()).rows_holding([pair[:width] for pair in train])
+    spoilt = {number for number in spoilt if all(train[number])}  # the rest are counted as empty
+    kept = [pair for number, pair in enumerate(train) if number not in spoilt]
+    cause = f"a sentence of {' or '.join(held_out)}"
+    if not kept:
+        raise UserError(f"every training pair holds {cause}, so a score would mean nothing")
+    if spoilt:
+        logger.warning(f"left out {len(spoilt):,} training pairs that hold {cause}")
+    return kept
 
 
 class HeldOutText:
@@ -104,34 +164,49 @@ class HeldOutText:
 
     def __init__(self, corpus: Mapping[str, Sequence[Example]], own: Collection[str]) -> None:
         """`own` names the splits that the user gave."""
-        rows = {
-            split: [tuple(map(spelling_of, example)) for example in examples]
-            for split, examples in corpus.items()
-            if split != "train"
+        splits = {split: _without_labels(corpus[split]) for split in corpus if split != "train"}
+        self._own = {
+            split: [tuple(map(spelling_of, row)) for row in rows]
+            for split, rows in splits.items()
+            if split in own
         }
-        self._own = {split: rows[split] for split in rows if split in own}
-        every_row = [row for split in rows.values() for row in split]
-        self._sentences = {sentence for row in every_row for sentence in row if sentence}
-        self._by_block = defaultdict(list)
-        for sentence in self._sentences:
-            for offset in range(BLOCK if len(sentence) >= SHORTEST_QUOTED else 0):
-                self._by_block[sentence[offset : offset + BLOCK]].append((sentence, offset))
+        lines = {line for rows in splits.values() for row in rows for line in row if line}
+        parts = (spelling_of(part) for line in lines for part in SENTENCE_BREAK.split(line))
+        self._sentences = {*map(spelling_of, lines), *filter(_is_quotable, parts)}
+        self._blocks: dict[int, dict[str, list[tuple[str, int]]]] = defaultdict(dict)
+        for sentence in filter(_is_quotable, self._sentences):
+            size = next(size for size in BLOCKS if len(sentence) >= 2 * size - 1)
+            for offset in range(size):
+                block = sentence[offset : offset + size]
+                self._blocks[size].setdefault(block, []).append((sentence, offset))
 
     def has(self, sentence: str) -> bool:
         return spelling_of(sentence) in self._sentences
 
-    def found_in(self, lines: Sequence[str]) -> dict[str, set[int]]:
-        """Each held-out sentence in the text, and its lines: several, if the text is wrapped."""
+    def rows_holding(self, rows: Sequence[Example]) -> set[int]:
+        found = (self.found_in(side, SHORTEST_IN_PAIR) for side in zip(*rows, strict=True))
+        return {number for side in found for numbers in side.values() for number in numbers}
+
+    def found_in(self, lines: Sequence[str], shortest: int = 0) -> dict[str, set[int]]:
+        """Each held-out sentence in the text, and its lines: several, if the text is wrapped.
+
+        One of fewer letters than `shortest` must be a whole line.
+        """
         spellings, found = list(map(spelling_of, lines)), defaultdict(set)
-        for number, spelling in enumerate(spellings):
+        for number, (line, spelling) in enumerate(zip(lines, spellings, strict=True)):
             if spelling in self._sentences:
                 found[spelling].add(number)
+            if SENTENCE_BREAK.search(line, 0, len(line) - 2):
+                for sentence in self._sentences.intersection(_passages(line)):
+                    if letter_count(sentence) >= shortest:
+                        found[sentence].add(number)
         text, ends = "".join(spellings), list(accumulate(map(len, spellings)))
-        for block in range(0, len(text), BLOCK):
-            for sentence, offset in self._by_block.get(text[block : block + BLOCK], ()):
-                if text.startswith(sentence, start := block - offset):
-                    last = bisect_left(ends, start + len(sentence))
-                    found[sentence].update(range(bisect_right(ends, start), last + 1))
+        for size, by_block in self._blocks.items():
+            for block in range(0, len(text), size):
+                for sentence, offset in by_block.get(text[block : block + size], ()):
+                    if text.startswith(sentence, start := block - offset):
+                        last = bisect_left(ends, start + len(sentence))
+                        found[sentence].update(range(bisect_right(ends, start), last + 1))
         return found
 
     def split_within(self, found: Collection[str]) -> str | None:
@@ -142,9 +217,27 @@ class HeldOutText:
         return None
 
 
+def _without_labels(rows: Sequence[Example]) -> Sequence[Example]:
+    pairs = {row for row in rows if any(row[1:])}
+    are_labels = len({row[1:] for row in pairs}) < LABEL_SHARE * len(pairs)
+    return [row[:1] for row in rows] if are_labels else rows
+
+
+def _is_quotable(spelling: str) -> bool:
+    return letter_count(spelling) >= SHORTEST_QUOTED
+
+
+def _passages(line: str) -> Iterator[str]:
+    """The spelling of each sentence of the line, and of a few in a row."""
+    sentences = [spelling_of(each) for each in SENTENCE_BREAK.split(line) if each.strip()]
+    for first in range(len(sentences)):
+        yield from accumulate(sentences[first : first + 3])
+
+
 def spelling_of(sentence: str) -> str:
-    """Case, spacing and punctuation do not make another sentence."""
-    return NOT_SPELLING.sub("", sentence.casefold()) or sentence
+    """Case, spacing, punctuation, widths and a tokeniser's escapes do not make another sentence."""
+    plain = unicodedata.normalize("NFKC", html.unescape(sentence)).casefold().replace("ı", "i")
+    return NOT_SPELLING.sub("", plain) or sentence
 
 
 def _group_leaders(pairs: Sequence[Pair]) -> list[int]:

@@ -16,8 +16,9 @@ from fairseq.data import Dictionary
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text import parents
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.languages import CHINESE, base_language, folder_code
+from fairseq_s2sdm.text.languages import CHINESE, base_language, folder_code, language_meant
 from fairseq_s2sdm.text.pipeline import TextPipeline, TextSettings
+from fairseq_s2sdm.text.spellings import may_be_one_language
 
 logger = logging.getLogger(__name__)
 
@@ -58,18 +59,24 @@ class Inheritance:
 
     def knows(self, languages: Sequence[str]) -> bool:
         """Whether the model may have trained on pairs of these two."""
-        return {side.language for side in self.settings} == set(map(folder_code, languages))
+        own = [side.language for side in self.settings]
+        orders = (own, own[::-1]) if all(own) else ()  # a pretrained parent names none
+        return any(all(map(may_be_one_language, order, languages)) for order in orders)
 
     def sides(self, source_lang: str, target_lang: str) -> tuple[TextSettings, TextSettings]:
         """A language that the model knows is processed as it was, and a new one like its side."""
-        known = {side.language: side for side in self.settings}
+        by_meaning = {language_meant(side.language): side for side in self.settings}
+        by_code = {side.language: side for side in self.settings}
 
         def side(language: str, like: TextSettings) -> TextSettings:
+            meant = language_meant(language)
+            if known := by_code.get(language) or (by_meaning.get(meant) if meant else None):
+                return replace(known, language=language, avoid_unknowns=True)
             tokenizer = like.tokenizer
             if tokenizer in ("moses", "jieba"):
                 tokenizer = "jieba" if base_language(language) in CHINESE else "moses"
             new = replace(like, language=language, tokenizer=tokenizer, rules=None)
-            return replace(known.get(language, new), avoid_unknowns=True)
+            return replace(new, avoid_unknowns=True)
 
         source, target = self.settings
         return side(folder_code(source_lang), source), side(folder_code(target_lang), target)

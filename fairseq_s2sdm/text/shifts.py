@@ -1,8 +1,9 @@
-"""Finding where one side of a corpus has slipped by a few lines against the other.
+"""Finding where the two sides of a corpus do not translate each other.
 
 Each source line is compared with the target lines around its own, by length and by the words that
-occur together in this corpus. A shift is a stretch in which one wrong neighbour keeps winning.
-Where neither sign says anything, no neighbour wins, and nothing is found.
+occur together in this corpus. A near shift is a stretch in which one wrong neighbour keeps winning.
+Where no line wins, not even its own, the stretch's lengths are looked for in the whole other side.
+If they are nowhere, and sentences do not even agree in length, they are no translations.
 """
 
 import logging
@@ -13,8 +14,10 @@ from itertools import chain, pairwise, repeat
 
 import numpy
 from numpy import ndarray
+from scipy.signal import correlate
 
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.text.cleaning import word_count
 from fairseq_s2sdm.text.text import Example
 
 logger = logging.getLogger(__name__)
@@ -31,11 +34,21 @@ COMMON_WORDS = 256
 MIN_GAIN = 0.25  # on each line
 MIN_EVIDENCE = 6.0  # over a stretch: chance does not reach it in ten million lines
 TELLING_FIT = 0.8
+LOOSE_FIT = 0.3  # translations have 1 to 3
+LOOSE_EVIDENCE = 8.0  # summed over a stretch
+MOST_SEARCHES = 20  # each runs through the whole corpus
+SEARCHED_LINES = 200
+MIN_UNRELATED_LINES = 40
+MIN_CORRELATION = 0.6  # of the lengths of sentences that translate each other
+MIN_SPREAD = 0.15  # of lengths over their mean; a corpus that is sorted by length has less
 
 
 @dataclass(frozen=True)
 class Shift:
-    """Each source line i of `lines`, counted from 0, belongs with target line i + offset."""
+    """Each source line i of `lines`, counted from 0, belongs with target line i + offset.
+
+    With an offset of 0 it belongs with none.
+    """
 
     lines: range
     offset: int
@@ -43,17 +56,23 @@ class Shift:
     @property
     def spoilt(self) -> range:
         """The lines on which either side is out of place."""
-        return range(max(self.lines.start + min(self.offset, 0), 0), self.lines.stop)
+        above = self.offset if -MAX_OFFSET <= self.offset < 0 else 0  # a far shift counts them
+        return range(max(self.lines.start + above, 0), self.lines.stop)
 
 
 def in_step(
-    examples: Sequence[Example], lines: Sequence[int], name: str, *, is_training: bool
+    examples: Sequence[Example],
+    lines: Sequence[int],
+    name: str,
+    *,
+    is_training: bool,
+    is_translation: bool,
 ) -> Sequence[Example]:
     """Refuses sides that have slipped. Training goes without a short stretch that has.
 
-    `lines` has each example's line in its file.
+    `lines` has each example's line in its file. The sides of a dialogue, say, need not be alike.
     """
-    shifts = find_shifts(examples)
+    shifts = find_shifts(examples, is_translation=is_translation)
     if not shifts:
         return examples
     spoilt = {line for shift in shifts for line in shift.spoilt}
@@ -61,8 +80,8 @@ def in_step(
     found = f"{name}: {_describe(shifts[0], examples, lines)}"
     if longest > MAX_SHIFTED_LINES or len(spoilt) > MAX_SHIFTED_SHARE * len(examples):
         raise UserError(
-            f"{found}. {len(spoilt):,} of {len(examples):,} pairs are shifted in all. "
-            "Look there for a line that was lost, added or split."
+            f"{found}. {len(spoilt):,} of {len(examples):,} pairs are out of step in all. Look "
+            "there for a line that was lost, added or split, or a column that is no translation."
         )
     # A held-out set stays whole, so that its scores compare with published ones.
     fate = "are left out" if is_training else "are kept"
@@ -75,41 +94,93 @@ def _describe(shift: Shift, examples: Sequence[Example], lines: Sequence[int]) -
     if lines[0] == lines[-1]:  # one JSON document, or XML on one line
         unit, lines = "pair", range(1, len(examples) + 1)
     start, distance = shift.spoilt.start, abs(shift.offset)
+    way = f"{distance:,} {unit}{'s' * (distance > 1)} {'below' if shift.offset > 0 else 'above'}"
+    fault = f"each target stands {way} its source" if distance else "they are no translations"
     return (
         f"the sides part at about {unit} {lines[start]} ({examples[start][0][:50]!r}). "
-        f"Up to {unit} {lines[shift.lines.stop - 1]}, each target stands {distance} "
-        f"{unit}{'s' * (distance > 1)} {'below' if shift.offset > 0 else 'above'} its source"
+        f"Up to {unit} {lines[shift.lines.stop - 1]}, {fault}"
     )
 
 
-def find_shifts(examples: Sequence[Example]) -> list[Shift]:
+def find_shifts(examples: Sequence[Example], *, is_translation: bool = False) -> list[Shift]:
     """In the order of their lines."""
     if len(examples) <= len(OFFSETS):
         return []
     blocks = -(-len(examples) // BLOCK_LINES)
     edges = numpy.linspace(0, len(examples), blocks + 1).astype(int)
     fits = numpy.hstack([_fits(examples[a:b], blocks > 1) for a, b in pairwise(edges)])
-    shifts = (shift for offset in OFFSETS if offset for shift in _stretches(fits, offset))
+    shifts = [shift for offset in OFFSETS if offset for shift in _near_shifts(fits, offset)]
+    own = fits[MAX_OFFSET]
+    looseness = numpy.where(own == 0, 0, LOOSE_FIT - own)
+    for shift in shifts:
+        looseness[shift.spoilt] = -LOOSE_FIT
+    loose = sorted(_stretches(looseness, LOOSE_EVIDENCE), key=len)[-MOST_SEARCHES:]
+    if not shifts and looseness.sum() > 0 and len(examples) <= MAX_SHIFTED_LINES:
+        loose = [range(len(examples))]  # too few lines to tell their stretches apart
+    lengths = numpy.array([[len(row[side]) for row in examples] for side in (0, 1)])
+    for lines in loose:
+        if offset := _far_offset(lengths, lines, own != 0):
+            shifts.append(Shift(lines, offset))
+        elif is_translation and _are_unrelated(examples, lines, own):
+            shifts.append(Shift(lines, 0))
     return sorted(shifts, key=lambda shift: shift.lines.start)
 
 
-def _stretches(fits: ndarray, offset: int) -> Iterator[Shift]:
-    row = MAX_OFFSET + offset
-    gain = numpy.append(0, numpy.cumsum(fits[row] - fits[MAX_OFFSET] - MIN_GAIN, dtype=float))
-    pending = [(0, fits.shape[1])]
+def _stretches(gains: ndarray, at_least: float) -> Iterator[range]:
+    """Those whose gains add up to so much, best first."""
+    total = numpy.append(0, numpy.cumsum(gains, dtype=float))
+    pending = [(0, len(gains))]
     while pending:
         first, last = pending.pop()
-        part = gain[first : last + 1]
+        part = total[first : last + 1]
         stop = first + int((part - numpy.minimum.accumulate(part)).argmax())
-        start = first + int(gain[first : stop + 1].argmin())
-        if gain[stop] - gain[start] < MIN_EVIDENCE**2 / 2:
-            continue
-        pending += [(first, start), (stop, last)]
-        evidence = fits[:, start:stop].sum(axis=1) / (stop - start) ** 0.5
+        start = first + int(total[first : stop + 1].argmin())
+        if total[stop] - total[start] >= at_least:
+            pending += [(first, start), (stop, last)]
+            yield range(start, stop)
+
+
+def _near_shifts(fits: ndarray, offset: int) -> Iterator[Shift]:
+    row = MAX_OFFSET + offset
+    for lines in _stretches(fits[row] - fits[MAX_OFFSET] - MIN_GAIN, MIN_EVIDENCE**2 / 2):
+        evidence = fits[:, lines.start : lines.stop].sum(axis=1) / len(lines) ** 0.5
         # A shift favours one offset alone. A trend in a sorted corpus favours the next ones too.
         others = max(evidence[MAX_OFFSET], *evidence[row - 1 : row], *evidence[row + 1 : row + 2])
         if evidence[row] > max(MIN_EVIDENCE, 2 * others):
-            yield Shift(range(start, stop), offset)
+            yield Shift(lines, offset)
+
+
+def _far_offset(lengths: ndarray, lines: range, is_telling: ndarray) -> int:
+    """Where the targets have the lengths of these sources, or 0. `lengths` is (sides, lines)."""
+    sources, targets = (numpy.tanh(_relative(side)) for side in lengths)
+    for part in (lines[:SEARCHED_LINES], lines):  # a second slip may follow the first
+        wanted = (sources * is_telling)[part]
+        evidence = correlate(targets, wanted, method="fft")
+        evidence /= numpy.linalg.norm(wanted) * targets.std() + 1e-6
+        best = int(evidence.argmax())
+        others = numpy.delete(evidence, best).max()  # a corpus that repeats itself has many
+        offset = best + 1 - part.stop
+        if abs(offset) > MAX_OFFSET and evidence[best] > max(MIN_EVIDENCE - 1, 1.4 * others):
+            return offset
+    return 0
+
+
+def _are_unrelated(examples: Sequence[Example], lines: range, fits: ndarray) -> bool:
+    """Whether lines that do not fit are sentences that would, if they were translations."""
+    pairs = [examples[line][:2] for line in lines if fits[line]]
+    if len(pairs) < min(MIN_UNRELATED_LINES, 0.8 * len(examples)):
+        return False
+    words = numpy.median([[*map(word_count, pair)] for pair in pairs], axis=0)
+    if words.min() < 2 or words.max() < 3:  # a word says little of its gloss
+        return False
+    lengths = numpy.array([[*map(len, pair)] for pair in pairs])
+    if (lengths.std(axis=0) < MIN_SPREAD * lengths.mean(axis=0)).any():
+        rest = numpy.delete(fits, lines)  # words alone can tell, as they do elsewhere
+        is_long = min(len(pairs), len(rest)) > MAX_SHIFTED_LINES
+        return is_long and bool(fits[lines].mean() < LOOSE_FIT / 3 and rest.mean() > 2 * LOOSE_FIT)
+    sources, targets = _standardised(numpy.sqrt(lengths)).T
+    doubt = 3 / (len(pairs) - 3) ** 0.5  # standard errors of Fisher's z
+    return bool(numpy.mean(sources * targets) < numpy.tanh(numpy.arctanh(MIN_CORRELATION) - doubt))
 
 
 def _fits(examples: Sequence[Example], is_large: bool) -> ndarray:
@@ -119,8 +190,10 @@ def _fits(examples: Sequence[Example], is_large: bool) -> ndarray:
     # A repeated passage is no new evidence.
     is_new = numpy.zeros(len(sources), dtype=bool)
     is_new[numpy.unique(source_ids, return_index=True)[1]] = True
+    lengths = numpy.array([[*map(len, side)] for side in (sources, targets)])
+    is_new &= lengths.all(axis=0)  # nor is a verse that one side lacks
 
-    fits = _standardised(-abs(_lengths(sources) - _neighbours(_lengths(targets))))
+    fits = _standardised(-abs(_relative(lengths[0]) - _neighbours(_relative(lengths[1]))))
     # Words take far longer than lengths, so a large corpus has them counted only at need.
     if not is_large or fits.mean(axis=1).max() < TELLING_FIT:
         by_words = _word_fits(_words(sources) * is_new[:, None], _words(targets))
@@ -131,11 +204,12 @@ def _fits(examples: Sequence[Example], is_large: bool) -> ndarray:
     return (fits * (is_new & ~is_echo)).astype(numpy.float32)
 
 
-def _lengths(lines: Sequence[str]) -> ndarray:
+def _relative(lengths: ndarray) -> ndarray:
     """Each line's length against those around it, so that sorting by length tells nothing."""
-    lengths = numpy.sqrt([*map(len, lines)])
-    lengths -= _neighbours(lengths).mean(axis=0)
-    return lengths / (lengths.std() + 1e-6)
+    roots, is_filled = numpy.sqrt(lengths), lengths > 0
+    around = _neighbours(roots).sum(axis=0) / _neighbours(is_filled).sum(axis=0).clip(1)
+    relative = (roots - around) * is_filled
+    return relative / (numpy.linalg.norm(relative) / max(is_filled.sum(), 1) ** 0.5 + 1e-6)
 
 
 def _words(lines: Sequence[str]) -> ndarray:

@@ -32,7 +32,7 @@ def test_numbered_references_are_kept_and_all_scored(tmp_path, first_number):
     write_lines(tmp_path / "nist.en", sources)
     for number, lines in enumerate((first, SECOND), first_number):
         write_lines(tmp_path / f"nist.zh{number}", lines)
-    train = write_sides(tmp_path / "train", PAIRS, LANGUAGES)
+    train = write_sides(tmp_path / "train", [("It is snowing.", "下雪了。")], LANGUAGES)
     data = prepare(train, tmp_path / "data", "--valid", tmp_path / "nist", languages=LANGUAGES)
 
     outputs = ["我们在北京学汉语。", "Tom有", "她说她喜欢北京。"]

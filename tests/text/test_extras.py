@@ -11,7 +11,7 @@ from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.demo_corpus import generate
 from fairseq_s2sdm.text.folder import MONOLINGUAL
 from fairseq_s2sdm.text.readers.extras import ExtraFiles
-from fairseq_s2sdm.text.readers.word_lists import senses
+from fairseq_s2sdm.text.senses import senses
 from tests import toy
 from tests.text.preparing import contents, prepare, write_sides
 
@@ -44,7 +44,7 @@ def prepare_with(folder, *flags, out="data"):
     ("entry", "expected"),
     [
         (("Bank", "bench; bank (for money)"), "Bank=bench Bank=bank"),
-        (("Haus {n}, Heim", "house/home"), "Haus=house Haus=home Heim=house Heim=home"),
+        (("Haus {n}, Heim", "house"), "Haus=house Heim=house"),
         (("Haus", "1. house 2. place to live, home"), "Haus=house Haus=place_to_live Haus=home"),
         (("ja aber sicher", "yes, of course"), "ja_aber_sicher=yes,_of_course"),
         (("Ja.", "Yes, sir."), "Ja.=Yes,_sir."),
@@ -167,7 +167,7 @@ def test_the_test_set_is_refused_unless_prepare_chose_it(tmp_path):
         ("text", ["Мальчик видит дом."], "not in the script"),
         ("text", [f"{line}\tnews" for line in ENGLISH], "seems to be a table"),
         ("text", ['{"text": "The boy sees the boat."}'], "seems to be a table"),
-        ("text.rtf", ENGLISH, "seems to be a table or a document"),
+        ("text.rtf", ENGLISH, "word processor's document, which is not read"),
         ("text.CSV", ENGLISH, "seems to be a table"),
         ("text", ["", " "], "holds no sentences"),
         ("text", [target for _, target in CORPUS["train"]], "nothing new in en: 100 lines that"),

@@ -35,9 +35,9 @@ def test_one_table_is_enough(tmp_path, capsys):
     assert "dropped 1 training pairs in which a side is empty" in log
 
 
-def test_given_splits_stay_whole_and_an_overlap_is_reported(tmp_path, capsys):
+def test_given_splits_stay_whole_and_training_goes_without_their_sentences(tmp_path, capsys):
     train = write_sides(tmp_path / "train", PAIRS[:50] * 2)
     valid = write_sides(tmp_path / "valid", PAIRS[48:])
     data = prepare(train, tmp_path / "data", "--valid", valid)
-    assert {split: data.size(split) for split in data.splits} == {"train": 100, "valid": 12}
-    assert "valid: 2 of 12 sources are in train too" in capsys.readouterr().err
+    assert {split: data.size(split) for split in data.splits} == {"train": 96, "valid": 12}
+    assert "left out 4 training pairs that hold a sentence of valid" in capsys.readouterr().err

@@ -2,36 +2,43 @@
 
 The cells show which columns hold text. A header then gives each language one of those: by its
 name, else as the only one left, else by its role. Only a table with no header is taken in order.
+Whether the two columns do translate each other is for `content.py` to check.
 """
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations, product
 
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.languages import language_meant
 from fairseq_s2sdm.text.readers.headings import (
+    ARROW,
     LANGUAGE_WORDS,
+    LEXICAL_WORDS,
     NOTE_WORDS,
-    TEXT_WORDS,
     Claim,
     Heading,
+    direction_of,
     is_short,
     read_heading,
 )
 from fairseq_s2sdm.text.readers.tables import Row, Table
+from fairseq_s2sdm.text.spellings import likeness
 
 MAX_TITLE_ROWS = 20
 NEAR_TOP = 5  # rows, among which a header is looked for that we understand only in part
 ROWS_BELOW = 50  # that a header stands out from
 HEADING_CHARACTERS = 15  # a row no longer than this is as short as any header
 BOILERPLATE_CHARACTERS = 20  # that all cells of a column start with, as a licence does
+RIVAL_LIKENESS = 0.25  # two translations of a sentence have 0.4, and two languages 0.1
 CODE = re.compile(
     r"[\W\d_]+"  # a number or a date
     r"|\w+://\S+|www\.\S+|[^\s@]+@[\w.-]+"
     r"|(?a:(?=\S*\d)(?!([^\W\d_]+[1-6]{1,2}-?)+$)[!-~]+)"  # s_0001, but not tones as in ma3
     r"|\w+ \d+:\d+"  # a verse
+    r"|(?a:\w+(\.\w+){2,}|[a-z]+\.[a-z]{3,})"  # a program's key
 )
 
 
@@ -44,10 +51,15 @@ class Layout:
     # The columns that state each row's languages, with the side of each, if it has one.
     language_columns: dict[int, int | None]
     named_sides: int  # how many of the two the header gives by their language or as asked
+    is_unordered: bool  # a headword and its gloss, of which either may be the source
 
 
 def find_layout(
-    table: Table, rows: Sequence[Row], languages: Sequence[str], wanted: Sequence[str] | None
+    table: Table,
+    rows: Sequence[Row],
+    languages: Sequence[str],
+    wanted: Sequence[str] | None,
+    is_held_out: bool,
 ) -> Layout:
     """`rows` is the top of the table, less its empty rows. `wanted` is the value of --columns."""
     full = [row for row in rows if sum(map(bool, row[1])) >= 2]
@@ -64,12 +76,15 @@ def find_layout(
         header = next((r for r in full[:MAX_TITLE_ROWS] if all(_called(names, r[1]))), None)
     else:
         header = _find_header(full, languages)
-    body = [cells for number, cells in rows if not header or number > header[0]]
-    width = len(header[1]) if header else Counter(len(r[1]) for r in full).most_common(1)[0][0]
-    cells = _by_column([row for row in body if not header or row != header[1]], width)
-    text = [column for column in range(width) if _is_text(cells[column])]
-
     headings = [read_heading(cell, languages) for cell in (header[1] if header else [])]
+    is_guess = not (names or table.keys or any(h.is_known or any(h.claims) for h in headings))
+    if is_guess and wanted and is_held_out:  # a line too many does less harm than one lost
+        header, headings = None, []
+    width = len(header[1]) if header else Counter(len(r[1]) for r in full).most_common(1)[0][0]
+    below = [row for row in rows if not header or (row[0] > header[0] and row[1] != header[1])]
+    body = [cells + [""] * (width - len(cells)) for _, cells in below]
+    cells = _by_column(body, width)
+    text = [column for column in range(width) if _is_text(cells[column])]
     try:
         if wanted:
             columns = _as_asked(wanted, header, width)
@@ -77,6 +92,8 @@ def find_layout(
             columns = _by_headings(headings, cells, text, languages)
             if columns == [1, 0] and not table.keys and _may_be_entry(headings, cells):
                 raise UserError("starts with a row that may be a header, or a pair")
+            others = [c for c in text if c not in columns and not headings[c].is_third_language]
+            _require_no_rival(body, columns, others)
         else:
             columns = _in_order(cells, text)
     except UserError as problem:
@@ -86,10 +103,15 @@ def find_layout(
             f"{table.name} {problem}. Choose with --columns SOURCE,TARGET, by name or number. "
             f"The columns are {listed}"
         ) from None
-    claims = [headings[c].claims[side] for side, c in enumerate(columns) if header]
-    named_sides = 2 if names else sum(map(bool, claims))
-    stated = {} if wanted or named_sides == 2 else _language_columns(headings, cells, text)
-    return Layout(columns, width, header, text, stated, named_sides)
+    claims = [bool(headings[c].claims[side]) for side, c in enumerate(columns) if header]
+    stated = {} if sum(claims) == 2 else _language_columns(headings, cells, languages)
+    if wanted and not {1, -1} <= {direction_of(row, stated, languages) for row in body}:
+        stated = {}  # the flag overrules the rows, unless they run both ways
+    elif wanted:
+        columns.sort(key=lambda c: (bool(header and headings[c].role), c))
+    named_sides = 2 if names and not stated else sum(claims)
+    is_unordered = not (wanted or named_sides or not header or headings[columns[0]].role == 0)
+    return Layout(columns, width, header, text, stated, named_sides, is_unordered)
 
 
 # Which columns hold text
@@ -109,21 +131,33 @@ def _is_text(cells: Sequence[str]) -> bool:
 
 
 def _are_languages(cells: Sequence[str]) -> bool:
+    """Such as `de`, or `de → en`."""
     distinct = set(cells)
     return 0 < len(distinct) < len(cells) and all(
-        is_short(cell) and language_meant(cell) for cell in distinct
+        is_short(cell) and language_meant(ARROW.split(cell)[0]) for cell in distinct
     )
 
 
 def _language_columns(
-    headings: Sequence[Heading], cells: Sequence[Sequence[str]], text: Sequence[int]
+    headings: Sequence[Heading], cells: Sequence[Sequence[str]], languages: Sequence[str]
 ) -> dict[int, int | None]:
-    """Those headed such as `src_lang` or, with no header, two that hold nothing but languages."""
-    if headings:
-        headed = ((c, h) for c, h in enumerate(headings) if h.words & LANGUAGE_WORDS)
-        return {c: heading.role for c, heading in headed if c not in text}
+    """One of directions, or else those headed such as `src_lang`, or else two of languages."""
     found = [c for c, column in enumerate(cells) if _are_languages(column)]
-    return {found[0]: 0, found[1]: 1} if len(found) == 2 else {}
+    for column in found:
+        halves = (both for cell in set(cells[column]) if len(both := ARROW.split(cell)) == 2)
+        if any(direction_of(both, {0: 0, 1: 1}, languages) for both in halves):
+            return {column: None}
+    headed = [c for c, heading in enumerate(headings) if heading.words & LANGUAGE_WORDS]
+    roles = {c: headings[c].role for c in headed if not _is_text(cells[c])}
+    return {found[0]: 0, found[1]: 1} if len(found) == 2 and 1 not in roles.values() else roles
+
+
+def _require_no_rival(body: Sequence[list[str]], chosen: list[int], others: list[int]) -> None:
+    """Another wording of the same sentences may be the reference, or a machine's corrected one."""
+    for column, other in product(chosen, others):
+        pairs = [(row[column], row[other]) for row in body if row[column] and row[other]]
+        if any(a.lower() != b.lower() for a, b in pairs) and likeness(pairs) > RIVAL_LIKENESS:
+            raise UserError(f"has two wordings of a text, in columns {column + 1} and {other + 1}")
 
 
 def _in_order(cells: Sequence[Sequence[str]], text: list[int]) -> list[int]:
@@ -246,24 +280,27 @@ def _by_headings(
             raise UserError(f"has one column for both {' and '.join(languages)}")
         return [named[0], named[1]]
 
-    notes = [c for c in text if headings[c].is_known and headings[c].words & NOTE_WORDS]
+    notes = [
+        c for c in text if headings[c].words & NOTE_WORDS and (headings[c].is_known or not named)
+    ]
     others = [c for c in text if c not in (*named.values(), *notes)]
+    headwords, glosses = ({c for c in text if headings[c].words & w} for w in LEXICAL_WORDS)
+    if headwords and glosses:  # a dictionary has many more columns
+        fitting = headwords if glosses.intersection(named.values()) else headwords | glosses
+        others = [c for c in others if c in fitting]
+    are_ours = not any(headings[c].is_other_language for c in others)
     if named:
         [(side, column)] = named.items()
         is_plain = headings[column].claims[side] > Claim.MENTION or headings[column].is_known
-        if len(others) != 1 or headings[others[0]].is_other_language or not is_plain:
+        # Beside the source language, "Source" says where a sentence was found.
+        if len(others) != 1 or not (is_plain and are_ours) or headings[others[0]].role == side == 0:
             known, missing = languages[side], languages[1 - side]
             raise UserError(f"has a column for {known}, but none for {missing}")
         return [named.get(0, others[0]), named.get(1, others[0])]
-
-    by_role = [[c for c in others if headings[c].role == side] for side in (0, 1)]
-    if all(len(columns) == 1 for columns in by_role):
-        [source], [target] = by_role
-        rest = [headings[c] for c in others if c not in (source, target)]
-        # Beside "Translation" and further text, "Source" may say where that text was found.
-        is_translation = "translation" in headings[target].words
-        if not any(is_translation or h.is_other_language or h.words & TEXT_WORDS for h in rest):
-            return [source, target]
+    for first, second in permutations(others) if len(others) == 2 and are_ours else ():
+        is_entry = first in headwords and second in glosses
+        if is_entry or (headings[first].role, headings[second].role) == (0, 1):
+            return [first, second]
     raise UserError(f"seems to have a header, which does not name {' and '.join(languages)}")
 
 

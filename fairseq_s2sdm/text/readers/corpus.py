@@ -1,53 +1,51 @@
 """A user's files, read into the splits of a corpus."""
 
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.cleaning import split_off, warn_of_overlap
-from fairseq_s2sdm.text.readers.orientation import require_right_way_round
+from fairseq_s2sdm.text.cleaning import into_splits
+from fairseq_s2sdm.text.content import CorpusFile, checked
 from fairseq_s2sdm.text.readers.pairs import read_table
-from fairseq_s2sdm.text.readers.sides import pairs_of, read_prefix, side_file
-from fairseq_s2sdm.text.shifts import in_step
-from fairseq_s2sdm.text.text import Example, Numbered, Pair
-
-logger = logging.getLogger(__name__)
+from fairseq_s2sdm.text.readers.sides import pairs_of, read_prefix, side_file, with_ranges_joined
+from fairseq_s2sdm.text.spellings import Spellings
+from fairseq_s2sdm.text.text import Example, Numbered
 
 
 def read_corpus(
     paths: Mapping[str, Sequence[Path]],
     languages: Sequence[str],
     columns: Sequence[str] | None = None,
+    trusted: Collection[Path] = (),
 ) -> dict[str, Sequence[Example]]:
     """`paths` has prefixes or tables for each split. Without "valid", it is split off."""
     tables = {path for split in paths.values() for path in split if _is_table(path, languages)}
     if columns and not tables:
         raise UserError("--columns is for a file that holds both languages, and none is given")
-
-    def read(split: str, path: Path) -> Sequence[Example]:
-        rows, lines = read_examples(path, languages, columns)
+    files = []
+    for split, path in [(name, each) for name, own in paths.items() for each in own]:
+        rows, lines = read_examples(path, languages, columns, is_held_out=split != "train")
         if not any(map(any, rows)):
             raise UserError(f"--{split} {path} holds no sentences")
-        return in_step(rows, lines, f"--{split} {path}", is_training=split == "train")
-
-    files = [(split, path, read(split, path)) for split in paths for path in paths[split]]
-    require_right_way_round({path: rows for _, path, rows in files}, languages)
-    given = {split: [row for s, _, rows in files if s == split for row in rows] for split in paths}
-    train = pairs_of(given.pop("train"))
-    missing = [] if "valid" in given else [s for s in ("valid", "test") if s not in given]
-    # A published corpus, as two files with its own validation set, is left as it is.
-    if missing or tables.intersection(paths["train"]):
-        train = _without_duplicates(train)
-    corpus = split_off(train, missing) if missing else {"train": train}
-    warn_of_overlap(corpus["train"], given)
-    return {**corpus, **given}
+        files.append(CorpusFile(split, path, rows, lines, path in trusted))
+    given: dict[str, list[Example]] = {split: [] for split in paths}
+    for file, rows in zip(files, checked(files, languages), strict=True):
+        given[file.split] += rows
+    is_published = "valid" in given and tables.isdisjoint(paths["train"])
+    is_trial = len(files) == 2 and "valid" in given and files[0].pairs == files[1].pairs
+    return into_splits(pairs_of(given.pop("train")), given, is_published, is_trial)
 
 
-def read_examples(path: Path, languages: Sequence[str], columns: Sequence[str] | None) -> Numbered:
-    if _is_table(path, languages):
-        return read_table(path, languages, columns)
-    return read_prefix(path, *languages)
+def read_examples(
+    path: Path,
+    languages: Sequence[str],
+    columns: Sequence[str] | None,
+    is_held_out: bool = False,
+    spellings: Spellings | None = None,
+) -> Numbered:
+    if not _is_table(path, languages):
+        return with_ranges_joined(*read_prefix(path, *languages))
+    return with_ranges_joined(*read_table(path, languages, columns, is_held_out, spellings))
 
 
 def _is_table(path: Path, languages: Sequence[str]) -> bool:
@@ -57,10 +55,3 @@ def _is_table(path: Path, languages: Sequence[str]) -> bool:
     if ending in languages and all(side_file(Path(prefix), language) for language in languages):
         raise UserError(f"{path} is one side of a corpus: give its prefix, {prefix}")
     return True
-
-
-def _without_duplicates(pairs: list[Pair]) -> list[Pair]:
-    distinct = list(dict.fromkeys(pairs))
-    if len(distinct) < len(pairs):
-        logger.info(f"dropped {len(pairs) - len(distinct):,} duplicate training pairs")
-    return distinct

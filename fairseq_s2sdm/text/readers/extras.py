@@ -8,9 +8,11 @@ from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.cleaning import HeldOutText
 from fairseq_s2sdm.text.extras import Extras
 from fairseq_s2sdm.text.languages import folder_code, language_meant
-from fairseq_s2sdm.text.readers.monolingual import read_monolingual
-from fairseq_s2sdm.text.readers.orientation import Spellings
+from fairseq_s2sdm.text.monolingual import fit_sentences
+from fairseq_s2sdm.text.readers.formats import plain_lines
+from fairseq_s2sdm.text.readers.sides import RANGE
 from fairseq_s2sdm.text.readers.word_lists import read_word_list
+from fairseq_s2sdm.text.spellings import Spellings
 from fairseq_s2sdm.text.text import Example
 
 
@@ -19,6 +21,7 @@ class ExtraFiles:
     word_lists: Sequence[Path] = ()
     columns: Sequence[str] | None = None  # of the word lists
     monolingual: Sequence[tuple[str, Path]] = ()  # each with its language, as the user named it
+    trusted: Collection[Path] = ()
 
     def read(
         self,
@@ -33,18 +36,17 @@ class ExtraFiles:
             return Extras()
         spellings = Spellings(corpus["train"], languages)
         held_out = HeldOutText(corpus, own_splits)
-        files: dict[int, list[Path]] = {}
+        texts: dict[int, dict[Path, list[str]]] = {0: {}, 1: {}}
         for code, path in self.monolingual:
-            files.setdefault(_side_of(code, languages), []).append(path)
-        texts = {
-            side: read_monolingual(
-                files[side], side, [pair[side] for pair in corpus["train"]], spellings, held_out
-            )
-            for side in sorted(files)
+            side = _side_of(code, languages)
+            texts[side][path] = [line for line in plain_lines(path)[0] if line not in ("", RANGE)]
+        kept = {
+            side: fit_sentences(own, side, corpus["train"], spellings, held_out, self.trusted)
+            for side, own in texts.items()
+            if own
         }
-        if not self.word_lists:
-            return Extras((), texts)
-        return Extras(read_word_list(self.word_lists, spellings, held_out, self.columns), texts)
+        entries = read_word_list(self.word_lists, spellings, held_out, self.columns, self.trusted)
+        return Extras(entries, kept)
 
 
 def _side_of(code: str, languages: Sequence[str]) -> int:

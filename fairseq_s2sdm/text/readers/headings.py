@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache
 
 import regex
 from langcodes import Language
@@ -28,15 +29,21 @@ ROLE_WORDS = (
 LANGUAGE_WORDS = _words("language lang locale")
 # These say that a column holds text, and nothing of its language.
 TEXT_WORDS = _words(
-    "text sentence sent segment seg phrase word headword lemma term gloss meaning column col row "
-    "in bahasa texte texto frase oración palabra traducción tradução mot traduction satz wort "
-    "übersetzung kalimat terjemahan текст слово перевод 原文 译文 訳文"
+    "text sentence sent segment seg phrase term column col row national regional "
+    "in bahasa texte texto frase oración traducción tradução traduction satz "
+    "übersetzung kalimat terjemahan текст перевод 原文 译文 訳文"
+)
+LEXICAL_WORDS = (
+    _words("headword word lemma lexeme entry palabra mot wort слово"),
+    _words("gloss glosses meaning definition translation"),
 )
 NOTE_WORDS = _words(
     "id no nr number index key note comment remark context status date url link author speaker "
-    "translator reviewer domain topic category license licence split unnamed"
+    "translator reviewer domain topic category license licence split unnamed part of speech pos "
+    "wortart gender plural pronunciation example etymology"
 )
-KNOWN_WORDS = ROLE_WORDS[0] | ROLE_WORDS[1] | LANGUAGE_WORDS | TEXT_WORDS | NOTE_WORDS
+KNOWN_WORDS = TEXT_WORDS.union(*ROLE_WORDS, *LEXICAL_WORDS, LANGUAGE_WORDS, NOTE_WORDS)
+ARROW = re.compile(r"\s*(?:[-–_=/>→]+|2|\bto\b)\s*")
 WORD = regex.compile(r"[\p{L}\p{M}'’]+|(?<=^[a-z]{2,3}[-_])\d{3}$")  # as in es-419
 SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal},;][\p{P}\s]*$")
 MAX_WORDS, MAX_CHARACTERS = 5, 50
@@ -62,6 +69,11 @@ class Heading:
     @property
     def is_other_language(self) -> bool:
         return bool(self.languages) and not any(self.claims)
+
+    @property
+    def is_third_language(self) -> bool:
+        """Beyond doubt: `ref` and `pe` may be codes too."""
+        return self.is_other_language and self.is_known
 
 
 def is_short(cell: str) -> bool:
@@ -109,6 +121,23 @@ def read_heading(cell: str, languages: Sequence[str]) -> Heading:
         words=known,
         is_known=bool(cell) and (is_language or KNOWN_WORDS.issuperset(stems)),
     )
+
+
+def direction_of(row: Sequence[str], sides: dict[int, int | None], languages: Sequence[str]) -> int:
+    """By the columns that state a row's languages: 1 if as asked, -1 if reversed, 0 if neither."""
+    return _direction(tuple((row[c], side) for c, side in sides.items() if row[c]), (*languages,))
+
+
+@cache
+def _direction(tags: tuple[tuple[str, int | None], ...], languages: tuple[str, ...]) -> int:
+    if len(tags) == 1 and tags[0][1] is None and len(both := ARROW.split(tags[0][0])) == 2:
+        is_regional = language_coded(tags[0][0]) and not (both[1].islower() or both[0].isupper())
+        tags = tags if is_regional else ((both[0], 0), (both[1], 1))
+    for step in (1, -1):
+        claims = [(read_heading(tag, languages).claims[::step], side) for tag, side in tags]
+        if all(any(claim) if side is None else claim[side] for claim, side in claims):
+            return step
+    return 0
 
 
 def _languages_in(words: Sequence[str], languages: Sequence[str]) -> list[Language]:

@@ -1,36 +1,68 @@
-"""Text in XML: translation memories (TMX), translators' files (XLIFF) and IWSLT's talks."""
+"""Text in XML: translation memories (TMX), XLIFF, dictionaries (LIFT) and IWSLT's talks."""
 
 import codecs
+import html
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain, zip_longest
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+import regex
+
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_chunks
+from fairseq_s2sdm.text.languages import language_coded
+from fairseq_s2sdm.text.readers.lexicons import lift_senses
 from fairseq_s2sdm.text.readers.tables import Table, keyed_table
 from fairseq_s2sdm.text.text import normalize
 
 MAX_DEPTH = 100
-NATIVE_CODES = {"bpt", "ept", "it", "ph", "ut"}  # these hold the original file's markup
-# How tools mark a placeholder that stands between words, in its attributes or its native code.
-BREAK = re.compile(r"\b(lb|br|tab|line|linebreak|nbsp)\b|\\[nt]|^\s+$", re.I)
-UNTRANSLATED = {"new", "needs-translation"}  # such a target is a copy of its source
+# These stand for the original file's markup: around text, or in the place of something.
+EDGES, PLACEHOLDERS = {"bpt", "ept", "it", "bx", "ex", "sc", "ec"}, {"ph", "x", "ut"}
+KINDS = ("type", "ctype", "subType")
+BREAK = re.compile(r"</?(br|p|div|li|td|tab)\b|\\(n|t|tab|line|par)\b|^(xlf:)?[lp]b$|^\s+$", re.I)
+STYLE = re.compile(r"</?(b|i|u|em|strong|span|sub|sup|font|cf)\b|^\{\\|^\}$", re.I)
+CHARACTER = re.compile(r'&#?\w+;|[^\w{}<>]|<mq:ch val="(.)"\s*/>', re.S)
+# Where a placeholder stood: for a variable or a picture, or with no word of what it is.
+GAP, BARE = "\ufffc", "\ufffb"
+WORD = regex.compile(r"[\w\ufffb]+")
+GAPS = regex.compile(r"(\w*)([.,:;!?]?)([\ufffb\ufffc]+)(?=([^\W\p{Han}\p{Hira}\p{Kana}]*))")
+# Such a target is a copy of its source, or a machine's proposal.
+UNTRANSLATED = {"new", "needs-translation", "needs-l10n", "initial"}
+PROPOSED = {"mt-suggestion", "leveraged-mt", "tm-suggestion", "fuzzy-match"}
+ACCEPTED = {"translated", "reviewed", "signed-off", "final"}
+
+Texts = Sequence[tuple[str, str]]  # each with its language's tag
 
 
-def xml_table(path: Path) -> Table:
-    """A column for each language, and a row for each translated segment."""
+def xml_table(path: Path, languages: Sequence[str]) -> Table:
+    """A column for each language, and a row for each segment. `languages` gather their regions."""
+    units: list[tuple[int, Texts, bool]] = []
+    for line, unit, outer in _elements(path, {"tu", "trans-unit", "unit", "entry"}):
+        if unit.tag == "entry":
+            units += [(line, [(tag, _text(t)) for tag, t in s], True) for s in lift_senses(unit)]
+        elif unit.tag == "tu":
+            variants = unit.findall("tuv")
+            tags = [each.get("xml:lang") or each.get("lang") or "" for each in variants]
+            texts = [_text(each.find("seg")) for each in variants]
+            units.append((line, list(zip(tags, texts, strict=True)), True))
+        elif unit.get("translate", outer.get("translate")) != "no":
+            units += [(line, *segment) for segment in _xliff_segments(unit, outer)]
+    # A segment of XLIFF 2 is `initial` unless it says otherwise, but some tools never say.
+    has_states = any(is_done for _, _, is_done in units)
+    words = cache(lambda: {w for _, own, _ in units for _, t in own for w in WORD.findall(t)})
     records = (
-        (line, record)
-        for line, unit, outer in _elements(path, {"tu", "trans-unit", "unit"})
-        for record in (_tmx_records(unit) if unit.tag == "tu" else _xliff_records(unit, outer))
+        (line, {key: _without_gaps(text, words) for key, text in record.items()})
+        for line, texts, is_done in units
+        for record in _records(texts[:1] if has_states and not is_done else texts, languages, path)
     )
     table = keyed_table(path, records)
     if not table.keys:
-        raise UserError(f"{path} holds no translation units of TMX or XLIFF")
+        raise UserError(f"{path} is XML with no translation units of TMX or XLIFF, and no LIFT")
     return table
 
 
@@ -42,55 +74,101 @@ def talk_segments(path: Path) -> list[tuple[str, str, int]]:
     ]
 
 
-def _tmx_records(unit: Element) -> Iterator[dict[str, str]]:
+def _records(texts: Texts, languages: Sequence[str], path: Path) -> Iterator[dict[str, str]]:
     """A unit may hold a language twice, and then gives a record for each wording."""
     wordings = defaultdict(list)
-    for variant in unit.findall("tuv"):
-        language = variant.get("xml:lang") or variant.get("lang") or ""
-        wordings[_as_key(language)].append(_text(variant.find("seg")))
+    for tag, text in texts:
+        wordings[tag.strip().lower().replace("_", "-")].append(text)
+    keys = _keys(tuple(wordings), tuple(languages), path)
     for row in zip_longest(*wordings.values()):
-        yield {key: text or wordings[key][0] for key, text in zip(wordings, row, strict=True)}
+        cells = zip(keys, row, wordings.values(), strict=True)
+        yield {key: text or own[0] for key, text, own in cells}
 
 
-def _xliff_records(unit: Element, outer: dict[str, str]) -> Iterator[dict[str, str]]:
-    if unit.get("translate", outer.get("translate")) == "no":
-        return
-    source_key = _as_key(outer.get("source-language") or outer.get("srcLang") or "source")
-    target_key = _as_key(outer.get("target-language") or outer.get("trgLang") or "target")
-    if source_key == target_key:
-        source_key, target_key = "source", "target"
+@cache
+def _keys(tags: tuple[str, ...], languages: tuple[str, ...], path: Path) -> list[str]:
+    """`de` for de-AT and de-DE alike, unless a region was asked for, or the script is another."""
+    keys = list(tags)
+    for code in languages:
+        own = [tag for tag in tags if [c for c in languages if _is_variety(tag, c)] == [code]]
+        own = [tag for tag in own if language_coded(tag) == language_coded(code)] or own
+        if len(own) > 1:
+            raise UserError(f"{path} has {len(own)} columns for {code}. Give one of {own} as code.")
+        keys = [code if tag in own else key for tag, key in zip(tags, keys, strict=True)]
+    return keys
+
+
+def _is_variety(tag: str, code: str) -> bool:
+    found, wanted = language_coded(tag), language_coded(code)
+    if not (found and wanted) or len({found.territory, wanted.territory} - {None}) > 1:
+        return False
+    return (found.language, found.maximize().script) == (wanted.language, wanted.maximize().script)
+
+
+def _xliff_segments(unit: Element, outer: Mapping[str, str]) -> Iterator[tuple[Texts, bool]]:
+    """Each one's two texts, and whether it is marked as translated, where its version marks it."""
+    natives = {data.get("id"): _text(data) or " " for data in unit.iterfind("originalData/data")}
     # Only direct children count: those further in are a translation memory's suggestions.
     for segment in unit.findall("segment") if unit.tag == "unit" else [unit]:
-        target = segment.find("target")
-        if target is None or target.get("state") in UNTRANSLATED:
-            yield {source_key: _text(segment.find("source")), target_key: ""}
-            continue
+        source, target = segment.find("source"), segment.find("target")
+        stated = {} if target is None else {**segment.attrib, **target.attrib}
+        tags = [
+            outer.get("source-language") or outer.get("srcLang") or "source",
+            stated.get("xml:lang") or outer.get("target-language") or outer.get("trgLang") or "",
+        ]
+        tags = ["source", "target"] if tags[0] == tags[1] else [tags[0], tags[1] or "target"]
+        is_accepted = stated.get("state") in ACCEPTED
+        is_proposed = stated.get("state-qualifier") in PROPOSED and not is_accepted
+        if is_proposed or stated.get("state") in UNTRANSLATED:
+            target = None
         # XLIFF 1.2 marks the sentences of a paragraph.
         ours, theirs = _sentences(segment.find("seg-source")), _sentences(target)
-        if not (ours and theirs):
-            yield {source_key: _text(segment.find("source")), target_key: _text(target)}
-            continue
-        for mid, source in ours.items():
-            yield {source_key: _text(source), target_key: _text(theirs.get(mid))}
+        marked = zip(ours.values(), map(theirs.get, ours), strict=True)
+        for pair in marked if ours and theirs else [(source, target)]:
+            texts = [(tag, _text(side, natives)) for tag, side in zip(tags, pair, strict=True)]
+            yield texts, is_accepted or segment is unit
 
 
-def _sentences(element: Element | None) -> dict[str | None, Element]:
+def _sentences(element: Element | None) -> dict[str | None, Element | None]:
     marks = [] if element is None else element.iter("mrk")
     return {mark.get("mid"): mark for mark in marks if mark.get("mtype") == "seg"}
 
 
-def _as_key(language: str) -> str:
-    return language.strip().lower().replace("_", "-")
+def _text(element: Element | None, natives: Mapping[str | None, str] | None = None) -> str:
+    """Without its inline markup. `natives` has the codes that XLIFF 2 keeps apart."""
+    return "" if element is None else "".join(_pieces(element, natives or {}))
 
 
-def _text(element: Element | None) -> str:
-    """Without its inline markup."""
-    if element is None or element.get("mtype") == "x-sdl-deleted":
-        return ""
-    if element.tag in NATIVE_CODES or not (element.text or len(element)):
-        signs = [element.tag, element.text or "", *element.attrib.values()]
-        return " " if any(map(BREAK.search, signs)) else ""
-    return (element.text or "") + "".join(_text(child) + (child.tail or "") for child in element)
+def _without_gaps(text: str, words: Callable[[], set[str]]) -> str:
+    """A bare placeholder may stand inside a word. The file's other `words` tell."""
+
+    def closed(found: regex.Match[str]) -> str:
+        left, mark, gaps, right = found.groups()
+        is_break = mark or GAP in gaps or (left[-1:].islower() and right[:1].isupper())
+        is_break = is_break or (left + right not in words() and words() & {left, right})
+        return left + mark + " " * bool(is_break and left + mark and right)
+
+    return GAPS.sub(closed, text) if GAP in text or BARE in text else text
+
+
+def _pieces(element: Element, natives: Mapping[str | None, str]) -> Iterable[str]:
+    get = element.get
+    if element.tag == "cp":  # a character that XML forbids, which is never a letter
+        return [" " if re.fullmatch("0*(B|C|1[C-F])", get("hex", ""), re.I) else ""]
+    if element.tag in EDGES | PLACEHOLDERS:
+        native = (
+            get("equiv") or get("equiv-text") or element.text or natives.get(get("dataRef"), "")
+        )
+        if any(BREAK.search(sign or "") for sign in (native, *map(get, KINDS))):
+            return [" "]
+        if element.tag in EDGES or STYLE.match(native):
+            return []
+        character = CHARACTER.fullmatch(native)
+        return [html.unescape(character[1] or native) if character else GAP if native else BARE]
+    if get("mtype") == "x-sdl-deleted":
+        return []
+    inner = ([*_pieces(child, natives), child.tail or ""] for child in element)
+    return [element.text or "", *chain.from_iterable(inner)]
 
 
 def _elements(path: Path, tags: Collection[str]) -> Iterator[tuple[int, Element, dict[str, str]]]:

@@ -1,107 +1,129 @@
 """Sentence pairs from a file that holds both languages, in any format."""
 
 import logging
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from itertools import chain, dropwhile, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, dropwhile, islice, zip_longest
 from pathlib import Path
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.files import file_chunks
+from fairseq_s2sdm.text.languages import language_meant
 from fairseq_s2sdm.text.readers.columns import MAX_TITLE_ROWS, Layout, find_layout
-from fairseq_s2sdm.text.readers.headings import read_heading
+from fairseq_s2sdm.text.readers.formats import format_of
+from fairseq_s2sdm.text.readers.headings import direction_of, is_short, read_heading
+from fairseq_s2sdm.text.readers.lexicons import sfm_table
 from fairseq_s2sdm.text.readers.markup import xml_table
 from fairseq_s2sdm.text.readers.records import json_table
 from fairseq_s2sdm.text.readers.tables import (
     MAX_COLUMNS,
-    WORKBOOKS,
     Row,
     Table,
     delimited_table,
     filled,
     workbook_sheets,
 )
-from fairseq_s2sdm.text.text import Numbered, normalize
+from fairseq_s2sdm.text.spellings import Spellings
+from fairseq_s2sdm.text.text import Numbered, Pair, normalize
 
 logger = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 1000
-JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
-XML_ENDINGS = (".tmx", ".xlf", "xliff", ".xml")  # as in .sdlxliff
-OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".arrow", ".docx", ".pdf", ".zip")
-JSON_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"[^"]*"\s*:')
-XML_START = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|tmx|xliff)\s")
 
 
 def read_table(
-    path: Path, languages: Sequence[str], columns: Sequence[str] | None = None
+    path: Path,
+    languages: Sequence[str],
+    columns: Sequence[str] | None = None,
+    is_held_out: bool = False,
+    spellings: Spellings | None = None,
 ) -> Numbered:
-    """`columns` holds the names, or the numbers from 1, of the source's and the target's."""
-    name = path.name.lower().removesuffix(".gz")
-    if name.endswith(OTHER_FORMATS):
-        raise UserError(f"{path} is of a kind that is not read. Save it as CSV, TSV or XLSX.")
-    if name.endswith(WORKBOOKS):
-        return _read_workbook(path, languages, columns)
-    start = next(file_chunks(path), b"")
-    if name.endswith(JSON_ENDINGS) or JSON_START.match(start):
-        table = json_table(path)
-    elif name.endswith(XML_ENDINGS) or XML_START.match(start):
-        table = xml_table(path)
-    else:
-        table = delimited_table(path)
-    return _pairs(*_laid_out(table, languages, columns), languages)
+    """`columns` holds the names, or the numbers from 1, of the source's and the target's.
+
+    A held-out set keeps the rows that lack a side. `spellings` tell a headword's language.
+    """
+
+    def read(table: Table) -> tuple[Layout, Numbered]:
+        body, layout = _laid_out(table, languages, columns, is_held_out)
+        pairs, lines = _pairs(body, layout, languages, is_held_out)
+        step = (spellings.direction_of(pairs) if spellings else 0) if layout.is_unordered else 1
+        if not step:
+            raise UserError(
+                f"{table.name} seems to have a header, which does not say whether its headwords "
+                f"are in {' or '.join(languages)}. Choose with --columns SOURCE,TARGET."
+            )
+        return layout, (pairs if step > 0 else [pair[::-1] for pair in pairs], lines)
+
+    if (kind := format_of(path)) == "XLSX":
+        return _read_workbook(path, languages, read)
+    if kind == "JSON":
+        return read(json_table(path, languages))[1]
+    if kind == "XML":
+        return read(xml_table(path, () if columns else languages))[1]
+    return read(sfm_table(path) if kind == "SFM" else delimited_table(path))[1]
 
 
-def _read_workbook(path: Path, languages: Sequence[str], columns: Sequence[str] | None) -> Numbered:
-    """Reads the sheets with the plainest header, so a sheet of notes does no harm."""
-    found = workbook_sheets(path).items()
-    sheets = dict(sorted((item for item in found if item[1]), key=lambda item: -len(item[1])))
+def _read_workbook(
+    path: Path, languages: Sequence[str], read: Callable[[Table], tuple[Layout, Numbered]]
+) -> Numbered:
+    """Reads the sheets with the plainest header. Another is skipped only if it holds no pairs."""
+    sheets = {title: rows for title, rows in workbook_sheets(path).items() if rows}
     tables, problems = {}, {}
     for title, rows in sheets.items():
         try:
-            tables[title] = _laid_out(Table(f"{path}, sheet {title},", rows), languages, columns)
+            tables[title] = read(Table(f"{path}, sheet {title},", rows))
         except UserError as problem:
             problems[title] = problem
-
-    def plainness(title: str) -> tuple[int, bool]:
-        layout = tables[title][1]
-        return layout.named_sides, bool(layout.header and not columns)
-
-    best = max(map(plainness, tables), default=(0, False))
-    chosen = {title: tables[title] for title in tables if plainness(title) == best}
-    headers = {
-        tuple(layout.header[1][column] for column in layout.columns)
-        for _, layout in chosen.values()
-        if layout.header
-    }
-    for title, refusal in problems.items():
-        top = [set(cells) for _, cells in islice(filled(sheets[title]), MAX_TITLE_ROWS)]
-        has_header = any(cells.issuperset(header) for cells in top for header in headers)
-        if has_header or (not any(best) and title == next(iter(sheets))):
-            raise refusal
+    ranks = {t: (layout.named_sides, bool(layout.header)) for t, (layout, _) in tables.items()}
+    best = max(ranks.values(), default=(0, False))
+    chosen = {title: tables[title] for title in tables if ranks[title] == best}
+    largest = max(sheets, key=lambda title: len(sheets[title]), default=None)
+    if largest in problems and not any(best):
+        raise problems[largest]
     if not any(best) and len(chosen) != 1:
         raise UserError(f"{path} has {len(chosen)} sheets of pairs, and none has a header. Add it.")
+    layouts = [layout for layout, _ in chosen.values()]
+    headers = {tuple(each.header[1][c] for c in each.columns) for each in layouts if each.header}
     if best[0] < 2 and len(headers) > 1:  # they may be of neighbouring languages
         listed = "; ".join(sorted(map(", ".join, headers)))
         raise UserError(f"{path} has sheets with different headers ({listed}). Give --columns.")
-    if skipped := [title for title in sheets if title not in chosen]:
-        logger.warning(f"{path}: skipped sheets without the header: {', '.join(skipped)}")
-    pairs, lines = zip(*(_pairs(*table, languages) for table in chosen.values()), strict=True)
-    return [*chain(*pairs)], [*chain(*lines)]
+    pairs = [pair for _, (own, _) in chosen.values() for pair in own]
+    for title in (title for title in sheets if title not in chosen):
+        top = [cells for _, cells in islice(filled(sheets[title]), SAMPLE_ROWS)]
+        has_header = any({*cells} >= {*own} for cells in top[:MAX_TITLE_ROWS] for own in headers)
+        if has_header or _may_hold_pairs(top, Spellings(pairs, languages)):
+            raise problems.get(title) or UserError(
+                f"{path}, sheet {title}, seems to hold pairs too, but lacks the header of sheet "
+                f"{next(iter(chosen))}. Add the header or, to leave the sheet out, hide it."
+            )
+        logger.warning(f"{path}: skipped the sheet {title}, which lacks the header")
+    return pairs, [line for _, (_, own) in chosen.values() for line in own]
+
+
+def _may_hold_pairs(rows: Sequence[list[str]], spellings: Spellings) -> bool:
+    """Notes are in one language, and a neighbouring language's sheet says so."""
+    if rows and any(read_heading(cell, spellings.languages).is_third_language for cell in rows[0]):
+        return False
+    if not spellings.tells_lines:
+        return sum(sum(map(bool, cells)) > 1 for cells in rows) > 2
+    columns = [" ".join(column) for column in zip_longest(*rows, fillvalue="")]
+    return {0, 1} <= set(spellings.sides_of(columns)[0].tolist())
 
 
 def _laid_out(
-    table: Table, languages: Sequence[str], columns: Sequence[str] | None
+    table: Table, languages: Sequence[str], columns: Sequence[str] | None, is_held_out: bool
 ) -> tuple[Table, Layout]:
     """The table's rows below its titles and header, and where their sentences are."""
+
+    def is_title(row: Row) -> bool:
+        cells = [cell for cell in row[1] if cell.strip()]
+        return len(cells) < 2 and not (is_held_out and len(row[1]) > 1 and not is_short(cells[0]))
+
     rows = (row for row in table.rows if any(map(str.strip, row[1])))
     sample = list(islice(rows, SAMPLE_ROWS))
     if any(any(cells[MAX_COLUMNS:]) for _, cells in sample):
         raise UserError(f"{table.name} is over the limit of {MAX_COLUMNS:,} columns")
-    top = sample if table.keys else list(dropwhile(_is_title, sample))
+    top = sample if table.keys else list(dropwhile(is_title, sample))
     first_rows = filled((number, cells[:MAX_COLUMNS]) for number, cells in top)
-    layout = find_layout(table, list(first_rows), languages, columns)
+    layout = find_layout(table, list(first_rows), languages, columns, is_held_out)
     if not layout.header and 2 * sum(len(cells) == 1 for _, cells in sample) > len(sample):
         # One language's sentences, of which a few hold a comma or a semicolon.
         raise UserError(f"{table.name} has one cell in most rows. Give a column for each language.")
@@ -109,10 +131,6 @@ def _laid_out(
     body = [row for row in top if row[0] > start]
     kept = _uncut(table, body, rows, layout) if table.separator else chain(body, rows)
     return Table(table.name, filled(kept), table.keys), layout
-
-
-def _is_title(row: Row) -> bool:
-    return sum(map(bool, map(str.strip, row[1]))) < 2
 
 
 def _uncut(
@@ -152,26 +170,32 @@ def _uncut(
         yield number, cells
 
 
-def _pairs(table: Table, layout: Layout, languages: Sequence[str]) -> Numbered:
-    header = layout.header[1] if layout.header else None
-
-    @cache
-    def direction(stated: tuple[str, ...]) -> int:
-        return _direction(stated, list(layout.language_columns.values()), languages)
-
+def _pairs(
+    table: Table, layout: Layout, languages: Sequence[str], is_held_out: bool
+) -> tuple[list[Pair], list[int]]:
+    header, columns = layout.header[1] if layout.header else [], layout.columns
+    meant = [language_meant(code) for code in languages]
     pairs, lines, foreign, halves = [], [], 0, 0
     for line, cells in table.rows:
-        if cells == header:  # files that were joined end to end repeat theirs
-            continue
         is_one_cell = len(cells) == 1
         cells += [""] * (layout.width - len(cells))
-        step = direction(tuple(cells[column] for column in layout.language_columns))
-        source, target = (cells[column] for column in layout.columns)
+        source, target = (cells[column] for column in columns)
+        # Tables that were joined end to end each have their header, in any order.
+        if header and not table.keys and len(source) < 20:
+            if sorted(cells) == sorted(header):
+                moved = [cells.index(header[column]) for column in layout.columns]
+                columns = layout.columns if cells == header else moved
+                continue
+            names = [language_meant(cell) for cell in (source, target) if language_meant(source)]
+            if all(meant) and names in (meant, meant[::-1]):
+                columns = columns if names == meant else columns[::-1]
+                continue
+        step = direction_of(cells, layout.language_columns, languages)
         if step < 0 and not layout.named_sides:
             source, target = target, source
         if not step:
             foreign += 1
-        elif (table.keys or is_one_cell) and not (source and target):
+        elif (table.keys or is_one_cell) and not ((source and target) or is_held_out):
             halves += 1
         elif source or target:
             pairs.append((source, target))
@@ -197,15 +221,3 @@ def _pairs(table: Table, layout: Layout, languages: Sequence[str]) -> Numbered:
             f"{pairs[0][0][:40]!r}, and {languages[1]} with {pairs[0][1][:40]!r}"
         )
     return pairs, lines
-
-
-def _direction(stated: Sequence[str], sides: Sequence[int | None], languages: Sequence[str]) -> int:
-    """By the languages that a row states: 1 if it is as asked, -1 if reversed, 0 if neither."""
-    tags = [(tag, side) for tag, side in zip(stated, sides, strict=True) if tag]
-    if len(tags) == 1 and (both := re.fullmatch("([a-z]{2,3})-([a-z]{2,3})", tags[0][0])):
-        tags = tags if tags[0][1] is not None else [(both[1], 0), (both[2], 1)]
-    for step in (1, -1):
-        claims = [(read_heading(tag, languages).claims[::step], side) for tag, side in tags]
-        if all(any(claim) if side is None else claim[side] for claim, side in claims):
-            return step
-    return 0

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,22 @@ LIST_ITEMS = 10  # a list of tokens must not make a column of each
 SPACE = re.compile(r"[\s\ufeff]*")
 HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 # A number stays as it is written, and pandas writes an empty cell as NaN.
-DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+AS_WRITTEN: Any = {"parse_int": str, "parse_float": str, "parse_constant": lambda _: None}
 
 
-def json_table(path: Path) -> Table:
+class _Object(dict[str, Any]):
+    """It remembers a key that comes twice, as a word with two senses does."""
+
+    def __init__(self, members: list[tuple[str, Any]]) -> None:
+        super().__init__(members)
+        self.members = members if len(members) > len(self) else None
+
+
+def json_table(path: Path, languages: Sequence[str]) -> Table:
     values = list(_values(path))
     if len(values) == 1:
         line, document = values[0]
-        values = [(line, record) for record in _records(document, path)]
+        values = [(line, record) for record in _records(document, path, languages)]
     table = keyed_table(path, ((line, dict(_fields(v, path, line))) for line, v in values))
     if not any(isinstance(value, dict) for _, value in values):
         # Lists have no keys, though the first may be a header. Rows need numbers of their own.
@@ -39,11 +47,11 @@ def _values(path: Path) -> Iterator[tuple[int, Any]]:
         line = content.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}, line {line}, is not UTF-8. Save it as UTF-8.") from None
     del content
-    line, start, end = 1, 0, 0
+    decoder, line, start, end = json.JSONDecoder(object_pairs_hook=_Object, **AS_WRITTEN), 1, 0, 0
     while (space := SPACE.match(text, end)) and space.end() < len(text):
         line, start = line + text.count("\n", start, space.end()), space.end()
         try:
-            value, end = DECODER.raw_decode(text, start)
+            value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise UserError(f"{path}, line {error.lineno}, is not JSON: {error.msg}") from None
         except RecursionError:
@@ -51,19 +59,25 @@ def _values(path: Path) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _records(document: Any, path: Path) -> list[Any]:
+def _records(document: Any, path: Path, languages: Sequence[str]) -> list[Any]:
     """The rows of a whole table, in any of the shapes that hubs and pandas write."""
-    if not isinstance(document, dict):
+    if not isinstance(document, _Object):
         is_list_of_rows = isinstance(document, list) and all(map(_is_nested, document))
         return document if is_list_of_rows else [document]
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return [document["columns"], *document["data"]]
-    lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
-    of_rows = [key for key, items in lists.items() if _is_nested(items[0]) and key != "features"]
+    of_rows = dict(_lists_of_rows(document))
     if len(of_rows) > 1:
         raise UserError(f"{path} holds several lists ({', '.join(of_rows)}). Give each a file.")
     if of_rows:
-        return lists[of_rows[0]]
+        return of_rows.popitem()[1]
+    lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
+    is_record = len(document) <= LIST_ITEMS and document.keys() >= set(languages)
+    is_flat = not any(isinstance(value, dict) for value in document.values())
+    if is_flat and not is_record and len(document) > max([2, *map(len, lists.values())]):
+        members = document.members or document.items()  # each word, with its sense or senses
+        senses = [(key, each if isinstance(each, list) else [each]) for key, each in members]
+        return [{"source": key, "target": sense} for key, own in senses for sense in own]
     if len(lists) > 1:  # a list for each column
         if len({len(items) for items in lists.values()}) > 1:
             lengths = ", ".join(f"{key} has {len(items):,}" for key, items in lists.items())
@@ -75,6 +89,15 @@ def _records(document: Any, path: Path) -> list[Any]:
             return [{column: cells.get(row) for column, cells in document.items()} for row in inner]
         return list(document.values())
     return [document]
+
+
+def _lists_of_rows(document: dict[str, Any], *keys: str) -> Iterator[tuple[str, list[Any]]]:
+    """Each under its keys, however it is wrapped."""
+    for key, value in document.items():
+        if isinstance(value, dict) and len(keys) < MAX_DEPTH:
+            yield from _lists_of_rows(value, *keys, key)
+        elif isinstance(value, list) and value and _is_nested(value[0]) and key != "features":
+            yield ".".join((*keys, key)), value
 
 
 def _is_nested(value: Any) -> bool:

@@ -3,16 +3,18 @@
 import logging
 import re
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.text.readers.formats import plain_lines
 from fairseq_s2sdm.text.readers.markup import talk_segments
-from fairseq_s2sdm.text.text import Example, Numbered, Pair, read_lines
+from fairseq_s2sdm.text.text import Example, Numbered, Pair
 
 logger = logging.getLogger(__name__)
 
 ENDINGS = ("", ".gz", ".xml", ".xml.gz")
+RANGE = "<range>"  # in a Bible with a verse a line: this one is translated with the one above
 # IWSLT's training files are lines of text among lines of tags.
 TALK_START = re.compile(r"<url>|<doc[ >]")
 METADATA = re.compile(r"</?doc[ >]|<(url|talkid|keywords|speaker|translator|reviewer)[ >]")
@@ -39,6 +41,19 @@ def pairs_of(examples: Sequence[Example]) -> list[Pair]:
     return [(source, target) for source, *targets in examples for target in targets]
 
 
+def with_ranges_joined(rows: Sequence[Example], lines: Sequence[int]) -> Numbered:
+    """Verses that one side has as one become one row. A side that lacks any of them is empty."""
+    if not any(RANGE in row for row in rows):
+        return rows, lines
+    starts = [n for n, row in enumerate(rows) if n == 0 or RANGE not in row]
+    groups = (zip(*rows[start:stop], strict=True) for start, stop in pairwise([*starts, len(rows)]))
+    joined = [
+        tuple(" ".join(verse for verse in side if verse != RANGE) * all(side) for side in group)
+        for group in groups
+    ]
+    return joined, [lines[start] for start in starts]
+
+
 def side_file(prefix: Path, language: str) -> Path | None:
     files = (Path(f"{prefix}.{language}{ending}") for ending in ENDINGS)
     return next(filter(Path.is_file, files), None)
@@ -59,7 +74,14 @@ def _target_files(prefix: Path, language: str) -> list[Path]:
 def _read_pairs(source_file: Path, target_file: Path) -> Numbered:
     if source_file.name.removesuffix(".gz").endswith(".xml"):
         return _read_talks(source_file, target_file)
-    sources, targets = read_lines(source_file), read_lines(target_file)
+    (sources, ours), (targets, theirs) = (
+        plain_lines(file, is_side=True) for file in (source_file, target_file)
+    )
+    if ours and theirs and ours != theirs:  # a verse that one side lacks, or has joined to another
+        by_label = dict(zip(theirs, targets, strict=True))
+        if any(len({*own} - {""}) < sum(map(bool, own)) for own in (ours, theirs)):
+            raise UserError(f"{source_file} and {target_file} number their lines differently")
+        targets = [by_label.get(label, "") if label else "" for label in ours]
     if len(sources) != len(targets) and _text_length(sources) != _text_length(targets):
         raise UserError(
             f"the sides must be equally long, but {source_file} has {len(sources)} lines "

@@ -1,6 +1,7 @@
 """The rows of a CSV, TSV or XLSX file, whichever program saved it, and cells for our own."""
 
 import csv
+import logging
 import re
 import warnings
 import zipfile
@@ -15,6 +16,8 @@ from typing import Any
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import MAX_LINE_BYTES, check_size, file_chunks, file_lines
 from fairseq_s2sdm.text.text import normalize
+
+logger = logging.getLogger(__name__)
 
 Row = tuple[int, list[str]]  # the number of its first line, and its cells
 
@@ -178,7 +181,9 @@ def workbook_sheets(path: Path) -> dict[str, list[Row]]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            return {s.title: _sheet_rows(s) for s in book.worksheets if s.sheet_state == "visible"}
+            if hidden := [s.title for s in book.worksheets if s.sheet_state != "visible"]:
+                logger.warning(f"{path}: skipped hidden sheets: {', '.join(hidden)}")
+            return {s.title: _sheet_rows(s) for s in book.worksheets if s.title not in hidden}
     except UserError:
         raise
     except Exception as error:  # a cut or foreign file fails anywhere in zipfile or openpyxl

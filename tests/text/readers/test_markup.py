@@ -114,7 +114,8 @@ def test_entities_are_never_expanded(tmp_path, doctype):
     [
         (tmx(*UNITS)[:-20], "not well-formed XML.*line 5"),
         ("", "not well-formed XML"),
-        ("<html><p>Hello</p></html>", "no translation units"),
+        ("<html><p>Hello</p></html>", "is a web page"),
+        ("<notes><p>Hello</p></notes>", "no translation units"),
         (tmx(*UNITS, encoding="Shift_JIS"), "Save it as UTF-8"),
         (tmx([("de", "<hi>" * 200 + "</hi>" * 200)]), "nested deeper"),
         (tmx([("en", "Yes"), ("fr", "Oui")]), "none for de.* 1: 'en', 2: 'fr'"),

@@ -68,5 +68,5 @@ def test_another_split_shows_the_wrong_way_round(tmp_path, write):
 
 def test_paraphrases_may_be_given_both_ways(tmp_path):
     pairs = [(SENTENCES[n][1], SENTENCES[n - 1][1].upper() + " Yes.") for n in range(4)]
-    swapped = [pair[::-1] for pair in pairs]
+    swapped = [(f"{target.upper()} Yes.", target) for _, target in PAIRS[:4]]
     assert read(tmp_path, as_table, ("en", "en_2"), train=pairs, valid=swapped)["valid"] == swapped

@@ -1,0 +1,48 @@
+"""Field linguists' dictionaries as tables: LIFT, and SFM with the markers of MDF."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from fairseq_s2sdm.files import file_lines
+from fairseq_s2sdm.text.readers.tables import Table, keyed_table
+
+FIELD = re.compile(r"^\\(\S+)(.*(?:\n(?!\\).*)*)", re.M)  # it runs on to the next marker
+# MDF fixes only English. A file does not say which its national and regional languages are.
+GLOSSES = {"e": "English gloss", "n": "national gloss", "r": "regional gloss"}
+STYLE = re.compile(r"\|f\w\{([^}]*)\}|\bf[verns]:")
+
+
+def sfm_table(path: Path) -> Table:
+    text = "\n".join(file_lines(path))
+    kind = "g" if re.search(r"^\\g[enr][ \t]+\S", text, re.M) else "d"  # glosses, or definitions
+
+    def records() -> Iterator[tuple[int, dict[str, str]]]:
+        entry = headword = ""
+        line, place, numbers_own_senses = 1, 0, False
+        for field in FIELD.finditer(text):
+            line, place = line + text.count("\n", place, field.start()), field.start()
+            marker, value = field[1], STYLE.sub(r"\1", field[2]).strip()
+            if marker == "lx" or (marker == "lc" and value and headword == entry):
+                entry = headword = value
+            elif marker == "se" and value:
+                headword, numbers_own_senses = value, False
+            elif marker == "sn" and not (numbers_own_senses := numbers_own_senses or value == "1"):
+                headword = entry  # a subentry may stand between its entry's senses
+            elif marker[0] == kind and marker[1:] in GLOSSES and value:
+                yield line, {"headword": headword, GLOSSES[marker[1:]]: value.replace("_", " ")}
+
+    return keyed_table(path, records())
+
+
+def lift_senses(entry: Element) -> Iterator[list[tuple[str, Element | None]]]:
+    """For each sense, the headword's forms and the glosses, each with its language."""
+    if entry.get("dateDeleted"):
+        return
+    forms = [*entry.iterfind("lexical-unit/form"), *entry.iterfind("citation/form")]
+    headwords = {form.get("lang", ""): form.find("text") for form in forms}
+    for sense in [*entry.iter("sense"), *entry.iter("subsense")]:
+        glosses = sense.findall("gloss") or sense.findall("definition/form")
+        meanings = [(gloss.get("lang", ""), gloss.find("text")) for gloss in glosses]
+        yield [*headwords.items(), *(each for each in meanings if each[0] not in headwords)]
