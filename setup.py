@@ -56,6 +56,8 @@ setup(
         "subword-nmt>=0.3.8,<0.4",
         "protobuf>=3.20",  # to edit a sentencepiece model
         "sentencepiece>=0.1.99,<1",
+        "fastchrf>=0.2,<1",
+        "sentencex>=1,<2",
         "jinja2>=3,<4",
         "langcodes>=3.4,<4",
         "language-data>=1.3,<2",

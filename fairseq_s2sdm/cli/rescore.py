@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         required=True,
         type=Path,
         metavar="FILE",
-        help="in Moses' format, or the output of fairseq-generate",
+        help="in Moses' format, or the output of fairseq-generate or s2sdm translate --nbest",
     )
     add(
         "--references",
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_number_up_to(10),
         metavar="P",
         help="divide the model's score by length to this power (default: 0 for Moses' format, "
-        "1 for fairseq's)",
+        "1 for the others)",
     )
     weight = parser.add_mutually_exclusive_group().add_argument
     weight("--weight", type=_number_up_to(1), default=0.5, help="the model's share (default: 0.5)")

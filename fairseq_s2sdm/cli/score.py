@@ -23,6 +23,8 @@ from fairseq_s2sdm.metrics.translation import (
     paired_bootstrap,
     translation_metrics,
 )
+from fairseq_s2sdm.metrics.wholeness import described, length_ratio, wholeness
+from fairseq_s2sdm.text.folder import aligned_lines
 from fairseq_s2sdm.text.hypotheses import read_translations, written_without_spaces
 from fairseq_s2sdm.text.languages import folder_code
 
@@ -51,6 +53,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("translations: chrF++, BLEU, chrF and exact match").add_argument
     add("--target-lang", "-t", metavar="LANG", help="their language, which BLEU tokenises by")
+    add(
+        "--source", type=Path, metavar="FILE", help="also count the numbers and names that are kept"
+    )
     add("--lowercase", action="store_true", help="ignore letter case")
     add("--no-tokenize", action="store_true", help="BLEU takes the words as they stand")
 
@@ -62,15 +67,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     log_to_standard_error()
-    of_translations = args.lowercase or args.no_tokenize or len(args.hypotheses) > 1
+    of_translations = args.lowercase or args.no_tokenize or args.source or len(args.hypotheses) > 1
     if args.target_lang is not None:
         if args.captions or args.write_results:
             raise UserError("--captions and --write-results are not for translations")
         _score_translations(args)
     elif of_translations:
         raise UserError(
-            "two files of hypotheses, --lowercase and --no-tokenize are for translations, which "
-            "need --target-lang"
+            "two files of hypotheses, --source, --lowercase and --no-tokenize are for "
+            "translations, which need --target-lang"
         )
     elif (
         args.captions
@@ -92,6 +97,11 @@ def _score_translations(args: argparse.Namespace) -> None:
         folder_code(args.target_lang), lowercase=args.lowercase, tokenised=args.no_tokenize
     )
     systems, references = read_translations(args.hypotheses, args.references)
+    if args.source:
+        sources = aligned_lines(args.source, len(references), "a file of references")
+        whole = [wholeness(sources, lines, references, metrics["chrf++"]) for lines in systems]
+    else:
+        whole = [{"length_ratio": length_ratio(lines, references)} for lines in systems]
     splits_at_spaces = bleu_tokenizer(args.target_lang) == "13a" and not args.no_tokenize
     if splits_at_spaces and written_without_spaces([own[0] for own in references]):
         raise UserError(
@@ -109,12 +119,16 @@ def _score_translations(args: argparse.Namespace) -> None:
         if len(systems) == 2:
             tests[key] = paired_bootstrap(metric.score, statistics[1:], statistics[:1])
 
-    record: dict[str, Any] = scores[-1] | {"signatures": signatures}
+    record: dict[str, Any] = scores[-1] | {"signatures": signatures, "wholeness": whole[-1]}
     rows = {key: [NAMES[key], *(f"{own[key]:.2f}" for own in scores)] for key in metrics}
     headings = []
     if tests:
         differences = {key: dataclasses.asdict(test) for key, test in tests.items()}
-        record |= {"baseline": scores[0], "differences": differences}
+        record |= {
+            "baseline": scores[0],
+            "baseline_wholeness": whole[0],
+            "differences": differences,
+        }
         names = (str(file).encode(errors="replace").decode() for file in args.hypotheses)
         headings = ["", *names, "Second less first", "95% interval", "p", "Signature"]
     for key, test in tests.items():
@@ -123,7 +137,10 @@ def _score_translations(args: argparse.Namespace) -> None:
     cells = [[*row, signatures[key]] for key, row in rows.items()]
     alignment = ["left", *["right"] * (len(cells[0]) - 2), "left"]
     table = tabulate(cells, headings, "plain", disable_numparse=True, colalign=alignment)
-    print_lines([json.dumps(record) if args.json else table])
+    columns = list(map(described, whole))
+    kept = [[heading, *(own[heading] for own in columns)] for heading in columns[0]]
+    below = tabulate(kept, headings[: 1 + len(systems)], "plain", disable_numparse=True)
+    print_lines([json.dumps(record)] if args.json else [table, "", below])
 
 
 def _score_captions(args: argparse.Namespace) -> None:

@@ -1,29 +1,31 @@
-"""After training, validation chooses the weights and the length penalty that decode the test set.
+"""After training, validation chooses the weights and the search that decode the test set.
 
     python -m fairseq_s2sdm.experiments.decoding RUN_FOLDER
 
-The best checkpoint competes with the mean of the last few. All the decoding is that of
-`fairseq-generate`, in this one process.
+The best checkpoint competes with the mean of the last few, at each length penalty of the beam.
+Consensus is then tried on the winner.
 """
 
 import dataclasses
 import logging
 import sys
 import time
+from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-from fairseq import options
-from fairseq_cli import generate
+from fairseq import utils
 
 from fairseq_s2sdm.experiments.datasets import open_dataset
 from fairseq_s2sdm.experiments.datasets.base import Dataset
-from fairseq_s2sdm.experiments.flags import Flags, as_words
-from fairseq_s2sdm.files import file_lines, read_json, write_json, write_lines
+from fairseq_s2sdm.experiments.flags import Flags
+from fairseq_s2sdm.files import read_json, write_json, write_lines
 from fairseq_s2sdm.inference.checkpoint_file import read_checkpoint, write_checkpoint
+from fairseq_s2sdm.inference.practice import BEAM, MBR, RECALLS
+from fairseq_s2sdm.inference.search import Search
+from fairseq_s2sdm.metrics.wholeness import length_ratio
 from fairseq_s2sdm.text.settings import TextOptions
 
 logger = logging.getLogger(__name__)
@@ -38,8 +40,10 @@ class Choice:
     updates: list[int]  # of that checkpoint, or of those that it is the mean of
     length_penalty: float
     valid: dict[str, float]  # the scores at this choice
-    tried: dict[str, dict[str, float]]  # the measure, for each checkpoint and length penalty
+    tried: dict[str, dict[str, float]]  # the measure, for each checkpoint and search
     cpu_seconds: float
+    search: str = BEAM
+    recall: float = RECALLS[0]
 
     @classmethod
     def load(cls, folder: Path) -> "Choice | None":
@@ -49,14 +53,9 @@ class Choice:
     def save(self, folder: Path) -> None:
         write_json(folder / CHOICE_FILE, dataclasses.asdict(self))
 
-    def test_flags(self, folder: Path) -> Flags:
-        return _flags(folder, self.checkpoint, "test") | {"--lenpen": str(self.length_penalty)}
-
-
-class Hypothesis(NamedTuple):
-    tokens: str
-    log_probability: float
-    length: int  # with the end mark
+    @property
+    def as_search(self) -> Search:
+        return Search(self.search, self.length_penalty, self.recall)
 
 
 def translations_file(folder: Path, split: str) -> Path:
@@ -73,6 +72,7 @@ def decode(folder: Path) -> None:
     job = read_json(folder / JOB_FILE)
     files = {"bpe_codes", "sentencepiece_model"}
     text = job["options"] | {key: Path(v) for key in files if (v := job["options"].get(key))}
+    utils.import_user_module(Namespace(user_dir=job["flags"].get("--user-dir")))
     dataset = open_dataset(Path(job["data"]), TextOptions(**text), job["metric"])
     if not (choice := Choice.load(folder)):
         choice = choose(folder, dataset, job["flags"])
@@ -81,37 +81,41 @@ def decode(folder: Path) -> None:
         for file in (folder / CHECKPOINTS).glob(spare):
             file.unlink()
     if job["tested"]:
-        lists = _search(dataset, job["flags"] | choice.test_flags(folder))
-        lines = [dataset.text(found[0].tokens) if found else "" for found in lists]
+        searcher = dataset.searcher(folder / CHECKPOINTS / choice.checkpoint, "test", job["flags"])
+        lines = searcher.outputs(choice.as_search)
         dataclasses.replace(choice, cpu_seconds=round(time.process_time(), 2)).save(folder)
         write_lines(translations_file(folder, "test"), lines)
 
 
 def choose(folder: Path, dataset: Dataset, flags: Flags) -> Choice:
-    """In fairseq's search the penalty only ranks finished hypotheses, so one search serves all."""
-    references, measure = dataset.validation_references(), dataset.measure
+    by_row, measure = dataset.validation_references(), dataset.measure
+    references = list(by_row.values())
     candidates = _candidates(folder / CHECKPOINTS, dataset.averaged_checkpoints)
-    outputs, tried = {}, defaultdict[str, dict[str, float]](dict)
+    searchers = {n: dataset.searcher(folder / CHECKPOINTS / n, "valid", flags) for n in candidates}
+    outputs, merits, tried = {}, {}, defaultdict[str, dict[str, float]](dict)
+
+    def attempt(name: str, search: Search) -> None:
+        outputs[name, search] = lines = searchers[name].outputs(search)
+        scored = [lines[row] for row in by_row]
+        score = measure.score(measure.statistics(scored, references))
+        ratio = length_ratio(scored, references)
+        label = f"{MBR} {search.recall}" if search.kind == MBR else str(search.lenpen)
+        logger.info(f"{name}, {search}: {measure.name} {score:.2f}, length ratio {ratio:.2f}")
+        excess = max(ratio - dataset.longest_output, 0)  # if all are too long, the shortest wins
+        tried[name][label], merits[name, search] = score, (-excess, score)
+
     for name in candidates:
-        lists = _search(
-            dataset, flags | _flags(folder, name, "valid") | {"--nbest": flags["--beam"]}
-        )
-        texts = {found.tokens: dataset.text(found.tokens) for own in lists for found in own}
         for penalty in dataset.length_penalties:
-            lines = [texts[best_at(penalty, own).tokens] if own else "" for own in lists]
-            scored = [lines[row] for row in references]
-            score = measure.score(measure.statistics(scored, list(references.values())))
-            logger.info(f"{name}, length penalty {penalty}: {measure.name} {score:.2f}")
-            outputs[name, penalty], tried[name][str(penalty)] = lines, score
-    name, penalty = max(outputs, key=lambda pair: tried[pair[0]][str(pair[1])])
-    write_lines(translations_file(folder, "valid"), lines := outputs[name, penalty])
-    scores = dataset.scores([lines[row] for row in references], list(references.values()))
-    seconds = round(time.process_time(), 2)
-    return Choice(name, candidates[name], penalty, scores, dict(tried), seconds)
-
-
-def best_at(length_penalty: float, hypotheses: Sequence[Hypothesis]) -> Hypothesis:
-    return max(hypotheses, key=lambda one: one.log_probability / one.length**length_penalty)
+            attempt(name, Search(BEAM, penalty))
+    name, beam = max(merits, key=merits.__getitem__)
+    for recall in dataset.recalls:
+        attempt(name, Search(MBR, beam.lenpen, recall))
+    name, search = max(merits, key=merits.__getitem__)
+    searchers[name].keep(search, by_row)
+    write_lines(translations_file(folder, "valid"), lines := outputs[name, search])
+    scores = dataset.scores([lines[row] for row in by_row], references)
+    found = scores, dict(tried), round(time.process_time(), 2)
+    return Choice(name, candidates[name], search.lenpen, *found, search.kind, search.recall)
 
 
 def _candidates(checkpoints: Path, averaged: int) -> dict[str, list[int]]:
@@ -151,30 +155,6 @@ def average_checkpoints(files: Sequence[Path], out: Path) -> None:
 
 def updates_in(checkpoint: Path) -> int:
     return int(read_checkpoint(checkpoint)["optimizer_history"][-1]["num_updates"])
-
-
-def _flags(folder: Path, checkpoint: str, split: str) -> Flags:
-    path = folder / CHECKPOINTS / checkpoint
-    return {"--path": str(path), "--gen-subset": split, "--results-path": str(folder)}
-
-
-def _search(dataset: Dataset, flags: Flags) -> list[list[Hypothesis]]:
-    """For each row, best first. fairseq skips a pair that is too long for the model.
-
-    The log-probabilities hold where the search had the default length penalty of 1.
-    """
-    words = [str(dataset.folder.path), *as_words(flags)]
-    generate.main(options.parse_args_and_arch(options.get_generation_parser(), words))
-    split = str(flags["--gen-subset"])
-    lists: list[list[Hypothesis]] = [[] for _ in range(dataset.folder.size(split))]
-    output = Path(str(flags["--results-path"]), f"generate-{split}.txt")
-    for line in file_lines(output, any_size=True):
-        if line.startswith("H-"):
-            row, mean_score, tokens = line[2:].split("\t", 2)
-        elif line.startswith("P-"):  # a score for each token of the hypothesis above
-            length = len(line.split()) - 1
-            lists[int(row)].append(Hypothesis(tokens, float(mean_score) * length, length))
-    return lists
 
 
 if __name__ == "__main__":

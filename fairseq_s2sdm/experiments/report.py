@@ -11,7 +11,7 @@ from fairseq_s2sdm.experiments.decoding import LAST
 from fairseq_s2sdm.experiments.flags import as_words
 from fairseq_s2sdm.experiments.history import Record
 from fairseq_s2sdm.experiments.methods import BASELINE
-from fairseq_s2sdm.experiments.results import table_rows
+from fairseq_s2sdm.experiments.results import table_rows, wholeness_rows
 from fairseq_s2sdm.experiments.score import FinishedRun, ScoredMethod
 from fairseq_s2sdm.inference.analysis import groups_by
 from fairseq_s2sdm.pages.charts import Line, chart, colour
@@ -35,6 +35,7 @@ def render_report(results: Json, methods: Sequence[ScoredMethod], dataset: Datas
         measure=dataset.measure,
         data_name=dataset.folder.path.resolve().name,
         rows=table_rows(results),
+        wholeness=wholeness_rows(results),
         colour=colour,
         spelt_out=lambda flags: " ".join(as_words(flags)),
         charts=_charts(methods, dataset) if methods else {},

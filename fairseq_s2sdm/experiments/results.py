@@ -17,6 +17,8 @@ from fairseq_s2sdm.experiments.run import Run
 from fairseq_s2sdm.experiments.score import FinishedRun, ScoredMethod, cautions
 from fairseq_s2sdm.experiments.verdict import gap_between, headline, judge
 from fairseq_s2sdm.files import read_json, refuse_newer_format
+from fairseq_s2sdm.inference.practice import BEAM
+from fairseq_s2sdm.metrics.wholeness import described
 
 FORMAT_VERSION = 2
 RESULTS_FILE = "results.json"
@@ -93,6 +95,7 @@ def _finished_run(finished: FinishedRun) -> Json:
         "updates": finished.updates,
         "chosen_update": choice.updates[-1],
         "averaged_updates": choice.updates if choice.updates[1:] else [],
+        "search": choice.search,
         "length_penalty": choice.length_penalty,
         "checkpoint": str(finished.checkpoint.relative_to(out)),
         "train_seconds": finished.train_seconds,
@@ -103,7 +106,8 @@ def _finished_run(finished: FinishedRun) -> Json:
 
 def _tested_run(finished: FinishedRun) -> Json:
     translations = finished.run.translations_file.relative_to(finished.run.folder.parents[1])
-    return _finished_run(finished) | {"test": finished.test, "translations": str(translations)}
+    scores = {"test": finished.test, "wholeness": finished.wholeness}
+    return _finished_run(finished) | scores | {"translations": str(translations)}
 
 
 def stored_results(out: Path) -> Json | None:
@@ -123,6 +127,9 @@ def read_results(path: Path) -> Json:
             added |= {"cpu_seconds": None, "valid": None}
             runs = [added | run for run in results["runs"]]
             results = {"metric": "bleu"} | results | {"runs": runs}
+        if version <= FORMAT_VERSION:  # version 2 began without these
+            added = {"search": BEAM, "wholeness": None}
+            results["runs"] = [added | run for run in results["runs"]]
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{path} was not written by s2sdm compare. Choose another --out") from None
     refuse_newer_format(path, version, FORMAT_VERSION)
@@ -133,6 +140,7 @@ def printed_summary(results: Json) -> str:
     gaps = [method[f"against_{BASELINE}"] for method in results["methods"]]
     paragraphs = [
         tabulate(table_rows(results), headers="keys", disable_numparse=True),
+        tabulate(wholeness_rows(results), headers="keys", disable_numparse=True),
         "\n".join(f"{name}: {text}" for name, text in results["signatures"].items()),
         "\n".join([results["verdict"], *(f"- {gap['sentence']}" for gap in gaps if gap)]),
         "\n".join(f"Note: {caution}" for caution in results["cautions"]),
@@ -144,6 +152,19 @@ def table_rows(results: Json) -> list[dict[str, str]]:
     """For the terminal and the report alike."""
     seconds = {method["method"]: method["train_seconds"] for method in results["methods"]}
     return [_row(m, results["metric"], seconds.get(BASELINE)) for m in results["methods"]]
+
+
+def wholeness_rows(results: Json) -> list[dict[str, str]]:
+    """A row for each measure, with a column for each method: the mean over its seeds."""
+    columns = {}
+    for name in (method["method"] for method in results["methods"]):
+        runs = [run for run in results["runs"] if run["method"] == name and run["wholeness"]]
+        if found := [run["wholeness"] for run in runs]:
+            means = {key: fmean(each[key] for each in found) for key in found[0]}
+            searches = ", ".join(sorted({run["search"] for run in runs}))
+            columns[name] = {"Search": searches} | described(means)
+    headings = next(iter(columns.values()), {})
+    return [{"": each} | {name: own[each] for name, own in columns.items()} for each in headings]
 
 
 def _row(method: Json, metric: str, baseline_seconds: float | None) -> dict[str, str]:

@@ -23,10 +23,7 @@ from fairseq_s2sdm.experiments.processes import Supervisor
 from fairseq_s2sdm.files import file_lines, read_text, write_json, write_lines, write_text
 
 FORMAT_VERSION = 2  # of a run's folder
-SHARED_WITH_DECODING = (
-    *("--user-dir", "--source-lang", "--target-lang", "--cpu", "--fp16"),
-    *("--left-pad-source", "--left-pad-target", "--max-source-positions", "--max-target-positions"),
-)
+SHARED_WITH_DECODING = ("--user-dir", "--cpu", "--fp16", "--max-target-positions")
 WITH_PLUGIN = "fairseq_s2sdm.experiments.with_plugin"
 # A file in the working folder must not stand in for a module, as `python -m` would let it.
 PROCESS_SETTINGS = {"LOGLEVEL": "INFO", "PYTHONIOENCODING": "utf-8", "PYTHONSAFEPATH": "1"}
@@ -109,7 +106,7 @@ class Run:
         if self.reverse:
             flags["--synthetic-sources-path"] = str(self.reverse.translations_file)
         data = self.dataset.training_path(self.folder)
-        return [*self._program("train"), str(data), *as_words(flags)]
+        return [*self._program("fairseq-train"), str(data), *as_words(flags)]
 
     def decoding_command(self) -> list[str]:
         return [sys.executable, "-m", decoding.__name__, str(self.folder)]
@@ -119,20 +116,20 @@ class Run:
         return shared | self.dataset.decoding_flags() | {"--num-workers": "0"}
 
     def commands(self) -> list[str]:
-        """The last repeats the decoding of the test set, with fairseq alone."""
+        """The last repeats the decoding of the test set."""
         commands = [self.train_command(), self.decoding_command()]
         if self.tested and (choice := self.choice):
-            flags = self.decoding_flags() | choice.test_flags(self.folder)
-            data = self.dataset.folder.path.resolve()
-            commands.append([*self._program("generate"), str(data), *as_words(flags)])
+            checkpoint, flags = self.checkpoints / choice.checkpoint, self.decoding_flags()
+            if words := self.dataset.test_command(checkpoint, choice.as_search, flags):
+                commands.append([*self._program(words[0]), *words[1:]])
         return [shlex.join(command) for command in commands]
 
     def _program(self, name: str) -> list[str]:
-        if self.flags["--user-dir"] != "fairseq_s2sdm":
-            return [sys.executable, "-m", WITH_PLUGIN, name]
+        if self.flags["--user-dir"] != "fairseq_s2sdm" and name.startswith("fairseq-"):
+            return [sys.executable, "-m", WITH_PLUGIN, name.removeprefix("fairseq-")]
         # The command of our own environment, which need not be on the PATH.
         path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
-        return [shutil.which(f"fairseq-{name}", path=path) or f"fairseq-{name}"]
+        return [shutil.which(name, path=path) or name]
 
 
 class Watcher(Protocol):

@@ -58,6 +58,10 @@ class FinishedRun:
         return dataset.scores(self.translations, dataset.folder.all_references("test"))
 
     @cached_property
+    def wholeness(self) -> dict[str, float] | None:
+        return self.run.dataset.wholeness(self.translations)
+
+    @cached_property
     def statistics(self) -> np.ndarray:
         dataset = self.run.dataset
         return dataset.measure.statistics(self.translations, dataset.folder.all_references("test"))
@@ -158,10 +162,7 @@ def cautions(plan: Plan, methods: Sequence[ScoredMethod]) -> Iterator[str]:
             " of the method, or less dropout."
         )
     if empty := max(run.translations.count("") for run in runs):
-        yield (
-            f"Up to {empty} test {measure.outputs} of a run are empty, and are scored so."
-            " fairseq skips a pair that is too long for the model."
-        )
+        yield f"Up to {empty} test {measure.outputs} of a run are empty, and are scored so."
     for method in methods:
         for warning in dict.fromkeys(warning for run in method.runs for warning in run.warnings):
             yield f"The training of {method.name} warned: {warning}"

@@ -6,13 +6,14 @@ import shutil
 from pathlib import Path
 
 from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.experiments.account import account_of
 from fairseq_s2sdm.experiments.back_translation import back_translate
-from fairseq_s2sdm.experiments.datasets.base import HEADINGS, Dataset
+from fairseq_s2sdm.experiments.datasets.base import Dataset
 from fairseq_s2sdm.experiments.flags import Flags
 from fairseq_s2sdm.experiments.plan import plan_training
 from fairseq_s2sdm.experiments.run import Run
 from fairseq_s2sdm.experiments.scheduler import finish_runs, job_environments
-from fairseq_s2sdm.experiments.score import FinishedRun, read_run
+from fairseq_s2sdm.experiments.score import read_run
 from fairseq_s2sdm.files import require_vacant
 
 logger = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ def train_model(dataset: Dataset, out: Path, given: Flags, start: Path | None = 
     finished = read_run(run)
     # Not inside the model folder, which is made to be shared: the log has paths and sentences.
     log = out.resolve().with_name(f"{out.resolve().name}.train.log")
-    account = f"{_account(finished)}\nLog: {log}"
+    account = f"{account_of(finished)}\nLog: {log}"
     run.dataset.export(finished.checkpoint, finished.choice.length_penalty, out)
     _clear_away(run, log)
     with contextlib.suppress(OSError):  # it still holds a run with other settings
@@ -48,27 +49,3 @@ def _clear_away(run: Run, log: Path) -> None:
     with log.open("ab") as kept:
         kept.write(run.log_file.read_bytes())
     shutil.rmtree(run.folder)
-
-
-def _account(finished: FinishedRun) -> str:
-    dataset, choice = finished.run.dataset, finished.choice
-    *earlier, last = (f"{update:,}" for update in choice.updates)
-    weights = f"checkpoint of update {last}"
-    if earlier:
-        weights = f"mean of the checkpoints of updates {', '.join(earlier)} and {last}"
-    lines = [
-        f"Kept the {weights} of {finished.updates:,}, with a length penalty of"
-        f" {choice.length_penalty:g} and a validation {dataset.measure.name} of"
-        f" {choice.valid[dataset.measure.key]:.2f}."
-    ]
-    if finished.chosen_in_warm_up:
-        lines.append(
-            "That is from before the method's own loss began, so the model is one of maximum"
-            " likelihood."
-        )
-    if finished.run.tested:
-        signatures = dataset.signatures(dataset.folder.all_references("test"))
-        for key in filter(finished.test.__contains__, HEADINGS):
-            signature = f" ({signatures[key]})" if key in signatures else ""
-            lines.append(f"Test {HEADINGS[key]} {finished.test[key]:.2f}{signature}")
-    return "\n".join(lines)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq.models import BaseFairseqModel
+from fairseq.tasks import TASK_REGISTRY
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from fairseq.utils import split_paths
 
@@ -36,8 +37,10 @@ from fairseq_s2sdm.inference.language_tags import (
     LanguageTags,
     with_language_tags,
 )
+from fairseq_s2sdm.inference.practice import Practice, save_practices
 from fairseq_s2sdm.text.binarized import dictionary_path
 from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.habits import habits_in
 from fairseq_s2sdm.text.settings import SETTINGS_FILE, TextOptions
 
 logger = logging.getLogger(__name__)
@@ -72,7 +75,7 @@ class Checkpoint:
         task = state["cfg"].task
         if (name := task_setting(task, "_name")) == CAPTIONING:
             raise UserError(f"{file} captions images: use s2sdm caption")
-        if name not in TRANSLATION_TASKS:
+        if name not in TRANSLATION_TASKS and not _is_a_users_translation(name):
             raise UserError(
                 f"{file} is for --task {name}, not {' or '.join(TRANSLATION_TASKS)}. "
                 "Decode it with fairseq-generate or fairseq-interactive."
@@ -161,6 +164,17 @@ def export_model(
         for language in opened.tags.languages:
             shutil.copyfile(dictionary_path(data.path, language), dictionary_path(folder, language))
         write_shareable(saved, folder)
+        practices = {data.direction: (scored := Practice.find(opened.path.parent, data))}
+        for other in set(opened.tags.directions) - {data.direction}:
+            habits = habits_in(data.in_direction(*other.split("-")))
+            practices[other] = dataclasses.replace(scored, habits=habits)
+        save_practices(folder, dict(sorted(practices.items())))
+
+
+def _is_a_users_translation(name: str) -> bool:
+    """A task from a --user-dir that is loaded. Those of fairseq's own decode in other ways."""
+    task = TASK_REGISTRY.get(name, object)
+    return issubclass(task, TranslationTask) and not task.__module__.startswith("fairseq.")
 
 
 def _settings(saved: dict[str, Any], group: str) -> dict[str, Any]:

@@ -16,7 +16,8 @@ from fairseq.models.transformer import TransformerModelBase
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import read_versioned, write_json
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
-from fairseq_s2sdm.inference.ensemble import Beam
+from fairseq_s2sdm.inference.ensemble import TEMPERATURE, TOP_TOKENS, Beam
+from fairseq_s2sdm.inference.practice import Practice, save_practices
 from fairseq_s2sdm.models.pretrained import PretrainedModel
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.settings import TextOptions
@@ -61,16 +62,19 @@ class ExportedModel:
         self.data = DataFolder.open(folder, options)
         if (self.data.source_lang, self.data.target_lang) != languages:
             raise UserError(f"{folder} translates {' to '.join(languages)}, not the other way")
-        where = torch.device(device or "cpu")
+        self._device = torch.device(device or "cpu")
+        self._translator = self._load()
+
+    def _load(self) -> Any:
         try:
-            self._translator = _ctranslate2().Translator(
-                str(folder),
-                where.type,
-                device_index=where.index or 0,
+            return _ctranslate2().Translator(
+                str(self.data.path),
+                self._device.type,
+                device_index=self._device.index or 0,
                 intra_threads=torch.get_num_threads(),
             )
         except (RuntimeError, ValueError) as error:
-            raise UserError(f"CTranslate2 cannot load {folder} ({error})") from None
+            raise UserError(f"CTranslate2 cannot load {self.data.path} ({error})") from None
 
     def _read_record(self, record: dict[str, Any]) -> tuple[str, str]:
         self.lenpen = float(record["length_penalty"])
@@ -79,22 +83,52 @@ class ExportedModel:
         self.longest_target = int(record["longest_target"])
         return record["source"]["language"], record["target"]["language"]
 
+    def practice(self) -> Practice:
+        return Practice.find(self.data.path, self.data)
+
     def search(self, sources: Sequence[list[str]], beam: int, longest: int) -> list[Beam]:
         """As `Ensemble.search`. If more than a beam have ended, it keeps the best by `lenpen`."""
+        at_once = SENTENCES_AT_ONCE if self._device.type == "cpu" else 0
+        settings = {"beam_size": beam, "num_hypotheses": beam, "max_batch_size": at_once}
+        return self._translate(self._translator, sources, longest, self.lenpen, settings)
+
+    def sample(
+        self, sources: Sequence[list[str]], count: int, longest: int, seed: int
+    ) -> list[Beam]:
+        """CTranslate2 reads its seed once in each thread, and a new translator has new threads."""
+        _ctranslate2().set_random_seed(seed)
+        settings = {
+            "beam_size": 1,
+            "num_hypotheses": count,
+            "sampling_topk": min(TOP_TOKENS, len(self.data.target_dictionary)),
+            "sampling_temperature": TEMPERATURE,
+        }
+        return self._translate(self._load(), sources, longest, 0.0, settings)
+
+    def token_scores(self, source: list[str], targets: Sequence[list[str]]) -> list[list[float]]:
+        results = self._translator.score_batch([source] * len(targets), targets)
+        return [result.log_probs for result in results]
+
+    def _translate(
+        self,
+        translator: Any,
+        sources: Sequence[list[str]],
+        longest: int,
+        lenpen: float,
+        settings: dict[str, Any],
+    ) -> list[Beam]:
         id_of = self.data.target_dictionary.indices.__getitem__
-        results = self._translator.translate_batch(
+        results = translator.translate_batch(
             sources,
-            beam_size=beam,
-            num_hypotheses=beam,
-            max_batch_size=SENTENCES_AT_ONCE if self._translator.device == "cpu" else 0,
-            length_penalty=self.lenpen,
+            length_penalty=lenpen,
             max_decoding_length=min(longest, self.longest_target),
             return_scores=True,
             return_end_token=True,
+            **settings,
         )
         return [
             [
-                (list(map(id_of, subwords)), penalised * len(subwords) ** self.lenpen)
+                (list(map(id_of, subwords)), penalised * len(subwords) ** lenpen)
                 for subwords, penalised in zip(result.hypotheses, result.scores, strict=True)
             ]
             for result in results
@@ -127,6 +161,7 @@ def write_ctranslate2(checkpoint: Checkpoint, folder: Path, *, int8: bool = Fals
     if int8:
         _write_transformer(model, data, folder, int8=True)
     data.save_text_processing(folder)
+    save_practices(folder, {data.direction: Practice.find(checkpoint.path.parent, data)})
     write_json(folder / RECORD_FILE, _record(checkpoint, model))
 
 

@@ -26,6 +26,7 @@ class LanguageTags:
     source: tuple[str, ...] = ()
     target: tuple[str, ...] = ()
     languages: tuple[str, ...] = ()  # all that the model reads or writes
+    directions: tuple[str, ...] = ()  # as de-en
 
 
 def with_language_tags(
@@ -50,4 +51,4 @@ def with_language_tags(
         (get_lang_tok(named[side], style),) if side else () for side in task["langtoks"]["main"]
     )
     tagged = dataclasses.replace(data, source_dictionary=source, target_dictionary=target)
-    return tagged, LanguageTags(source_tag, target_tag, tuple(languages))
+    return tagged, LanguageTags(source_tag, target_tag, tuple(languages), tuple(task["lang_pairs"]))

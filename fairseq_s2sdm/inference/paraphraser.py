@@ -15,10 +15,10 @@ from fairseq_s2sdm.engine.dictionaries import SIDES
 from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
-from fairseq_s2sdm.inference.translator import cut_to_fit
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.pipeline import shows_moses
 from fairseq_s2sdm.text.settings import TextOptions
+from fairseq_s2sdm.text.subwords import cut_to_fit
 
 logger = logging.getLogger(__name__)
 

@@ -19,10 +19,10 @@ from fairseq_s2sdm.engine.back_translated import CANDIDATES
 from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.engine.sampling import draw_tokens, sample_targets
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
+from fairseq_s2sdm.inference.ensemble import TEMPERATURE, TOP_TOKENS
 from fairseq_s2sdm.text.binarized import lengths_of
 from fairseq_s2sdm.text.folder import MONOLINGUAL
 
-TOP_TOKENS, TEMPERATURE = 10, 0.7
 BATCH_TOKENS = {"cpu": 8000, "cuda": 40_000}
 MOST_LOGITS = 2**24  # at one step, which bounds the rows under a large vocabulary
 

@@ -86,7 +86,7 @@ class ScoredLists:
             _require_fit(target, ensemble.longest_target, self.nbest, hypothesis.line)
         nats = np.array(log_probabilities(ensemble, source, targets))
         # The two scores are averaged, so ours takes the unit of theirs.
-        unit, lenpen = (math.log(2), 1.0) if first.from_fairseq else (1.0, 0.0)
+        unit, lenpen = (math.log(2), 1.0) if first.per_token else (1.0, 0.0)
         lengths = np.array([len(target.split()) + 1 for target in targets])
         divisor = unit * lengths ** (lenpen if self.lenpen is None else self.lenpen)
         return ScoredList(first.sentence, hypotheses, texts, nats / divisor)

@@ -1,47 +1,61 @@
-"""Raw text in and raw text out, through fairseq's beam search or CTranslate2's."""
+"""Raw text in and raw text out: the one path, whatever the model.
+
+A line is read into sentences (`reading.py`), each is searched for (`search.py`), mended
+(`mending.py`) and judged (`confidence.py`), and they are joined into one line again.
+"""
 
 import logging
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
-from fairseq.data.data_utils import batch_by_size
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.inference.ensemble import Beam, Ensemble
+from fairseq_s2sdm.inference.confidence import (
+    WARNINGS,
+    Signs,
+    confidence,
+    mean_signs,
+    signs_of,
+    trust_after,
+    warnings_of,
+)
+from fairseq_s2sdm.inference.ensemble import Ensemble
 from fairseq_s2sdm.inference.exported import ExportedModel, is_exported
-from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.languages import WRITTEN_WITHOUT_SPACES
-from fairseq_s2sdm.text.pipeline import TextPipeline, shows_moses
+from fairseq_s2sdm.inference.mending import Mender
+from fairseq_s2sdm.inference.practice import BEAM, MBR, SEARCHES
+from fairseq_s2sdm.inference.reading import Reader, Sentence
+from fairseq_s2sdm.inference.search import Candidate, Pool, Progress, Search
+from fairseq_s2sdm.text.folder import DataFolder, raw_path
+from fairseq_s2sdm.text.pipeline import shows_moses
 from fairseq_s2sdm.text.settings import TextOptions
-from fairseq_s2sdm.text.subwords import CONTINUED, WORD_START
+from fairseq_s2sdm.text.subwords import cut_to_fit
 
 logger = logging.getLogger(__name__)
 
-MAX_BEAM, MAX_LENPEN = 100, 10
-BEAM_SUBWORDS_PER_BATCH = 10_000
-SENTENCE_ENDS = tuple(".!?。！？।؟።")
+DEFAULT_BEAM, MAX_BEAM, MAX_LENPEN, MAX_SEED = 5, 100, 10, 2**31 - 1
 
-Progress = Callable[[float], object]
+Line = list[Sentence]
 
 
 @dataclass(frozen=True)
 class Translation:
     text: str
     confidence: float  # from 0 to 1; it ranks one model's lines, and is no chance of being right
+    warnings: tuple[str, ...] = ()  # keys of `WARNINGS`
 
 
 class Translator:
     """Translates with a checkpoint, a model folder or an exported folder, or with an ensemble.
 
     `data` is the folder with the dictionaries, if they have moved since training. `options`
-    describes the text of a plain `fairseq-preprocess` folder. `lenpen` is fairseq's length
-    penalty: by default the one that the model carries, or its members' mean for an ensemble.
+    describes the text of a plain `fairseq-preprocess` folder. `search` is "beam" or "mbr": by
+    default the one that the model carries, or the beam if `beam` or `lenpen` is given. `lenpen` is
+    fairseq's length penalty: by default the model's own, or its members' mean for an ensemble.
     A GPU is used if there is one, but for an exported folder only if `device` names it.
     """
 
@@ -49,24 +63,31 @@ class Translator:
         self,
         checkpoints: Path | str | Sequence[Path | str],
         data: DataFolder | Path | str | None = None,
-        beam: int = 5,
+        beam: int | None = None,
         *,
+        search: str | None = None,
         lenpen: float | None = None,
+        seed: int = 1,
         options: TextOptions | None = None,
         device: torch.device | str | None = None,
     ) -> None:
-        if not 1 <= beam <= MAX_BEAM:
-            raise UserError(f"--beam {beam} is outside 1 to {MAX_BEAM}")
+        _check_settings(search, beam, lenpen, seed)
         paths = [checkpoints] if isinstance(checkpoints, Path | str) else list(checkpoints)
-        kind = ExportedModel if any(map(is_exported, paths)) else Ensemble
-        self.model: Ensemble | ExportedModel = kind(paths, data, options, device)
-        self.data, self.beam = self.model.data, beam
+        load = ExportedModel if any(map(is_exported, paths)) else Ensemble
+        self.model: Ensemble | ExportedModel = load(paths, data, options, device)
+        self.data, self.beam, self.seed = self.model.data, beam or DEFAULT_BEAM, seed
         if lenpen is not None:
             self.model.lenpen = lenpen  # CTranslate2's search needs it too
         self.lenpen = self.model.lenpen
         if not abs(self.lenpen) <= MAX_LENPEN:
             raise UserError(f"--lenpen {self.lenpen} is outside -{MAX_LENPEN} to {MAX_LENPEN}")
-        self._limit = min(self.model.longest_source, self.data.source_pipeline.segmenter.longest)
+        self.practice = practice = self.model.practice()
+        kind = search or (practice.search if (beam, lenpen) == (None, None) else BEAM)
+        self.search = Search(kind, self.lenpen, practice.recall)
+        limit = min(self.model.longest_source, self.data.source_pipeline.segmenter.longest)
+        self._reader = Reader(self.data, practice.habits, limit)
+        scorer, longest = self.model.token_scores, self.model.longest_target
+        self._mender = Mender(self.data, practice.habits, scorer, longest)
 
     @property
     def ensemble(self) -> Ensemble:
@@ -80,108 +101,137 @@ class Translator:
 
         After each batch, `progress` is told what share of the whole text that batch was.
         """
-        return [best.text for (best,) in self.nbest(lines, 1, progress)]
+        return [best.text for (best,) in self.nbest(lines, 1, progress, rated=False)]
 
     def nbest(
-        self, lines: Iterable[str], n: int = 1, progress: Progress | None = None
+        self,
+        lines: Iterable[str],
+        n: int = 1,
+        progress: Progress | None = None,
+        *,
+        rated: bool = True,
     ) -> list[list[Translation]]:
-        """For each line, up to `n` different translations with their confidence, best first."""
+        """For each line, up to `n` different translations, best first.
+
+        A confidence needs samples, which a beam is spared if they are not to be `rated`.
+        """
         if isinstance(lines, str):
             raise UserError("translate takes a list of lines: write translate([text])")
         if not 1 <= n <= self.beam:
             raise UserError(f"--nbest {n} is outside 1 to --beam, which is {self.beam}")
-        subwords = [self._source_pipeline.encode(line).split() for line in lines]
-        return [self._best(parts, self.lenpen, n) for parts in self._search(subwords, progress)]
+        job = self.job(list(map(self.read, lines)))
+        return job.translations(self.search, n, progress, rated=rated)
 
     def translate_split(self, split: str) -> list[str]:
-        """Translates the data folder's binarised sources, which needs no subword model."""
-        return self.translate_split_at(split, [self.lenpen])[self.lenpen]
+        return self.job(self.read_split(split)).texts(self.search)
 
-    def translate_split_at(self, split: str, lenpens: Sequence[float]) -> dict[float, list[str]]:
-        """One search serves all length penalties, which only rank its finished hypotheses."""
-        ids, dictionary = self.data.source_ids(split), self.data.source_dictionary
-        lines = self._search([dictionary.string(ids[i]).split() for i in range(len(ids))])
-        return {p: [self._best(parts, p, 1)[0].text for parts in lines] for p in lenpens}
+    def read(self, line: str) -> Line:
+        return self._raw_reader.read(line)
+
+    def read_split(self, split: str) -> list[Line]:
+        """The data folder's raw sources or, without them, its subwords."""
+        data, reader = self.data, self._reader
+        if raw_path(data.path, split, data.source_lang).is_file():
+            return list(map(reader.read, data.sources(split)))
+        ids = data.source_ids(split)
+        lines = (data.source_dictionary.string(ids[row]).split() for row in range(len(ids)))
+        return [
+            [reader.from_subwords(line[part]) for part in cut_to_fit(line, reader.limit)]
+            for line in lines
+        ]
+
+    def job(self, lines: Sequence[Line]) -> "Job":
+        sentences = [sentence for line in lines for sentence in line]
+        pool = Pool(sentences, self.model, self._mender, self.beam, self.seed)
+        return Job(lines, pool, self.practice.gauge)
 
     @cached_property
-    def _source_pipeline(self) -> TextPipeline:
+    def _raw_reader(self) -> Reader:
         pipeline = self.data.source_pipeline
         symbols = [*pipeline.vocabulary, *self.data.target_pipeline.vocabulary]
         if not pipeline.settings.tokenizer and shows_moses(symbols):
             logger.warning("the model's data was tokenised: for raw text add --tokenizer moses")
-        return pipeline
-
-    def _search(
-        self, lines: Sequence[list[str]], progress: Progress | None = None
-    ) -> list[list[Beam]]:
-        """For each line of subwords, a beam for each of its parts. Most lines are one part."""
-        parts = [[line[part] for part in cut_to_fit(line, self._limit)] for line in lines]
-        if long := sum(len(cut) > 1 for cut in parts):
-            logger.warning(f"lines over {self._limit} subwords, translated in parts: {long}")
-        beams = iter(self._search_in_batches([part for cut in parts for part in cut], progress))
-        return [list(islice(beams, len(cut))) for cut in parts]
-
-    def _search_in_batches(
-        self, sentences: Sequence[list[str]], progress: Progress | None
-    ) -> list[Beam]:
-        sizes = np.array([len(sentence) + 1 for sentence in sentences])  # with the end mark
-        budget = max(BEAM_SUBWORDS_PER_BATCH // self.beam, self._limit + 1)
-        beams: dict[int, Beam] = {}
-        for rows in batch_by_size(sizes.argsort(kind="stable"), sizes.item, max_tokens=budget):
-            (a, b), width = self.model.max_len, int(sizes[rows].max())
-            # fairseq's default would cut the translation of a long sentence short.
-            longest = int(a * width + b) if a else max(b, 2 * width)
-            found = self.model.search([sentences[row] for row in rows], self.beam, longest)
-            beams.update(zip(rows, found, strict=True))
-            if progress:
-                progress(sizes[rows].sum() / sizes.sum())
-        return [beams[row] for row in range(len(sentences))]
-
-    def _best(self, parts: Sequence[Beam], lenpen: float, n: int) -> list[Translation]:
-        """Of one line. Its second translation joins the second best of each part, and so on."""
-        if not parts:
-            return [Translation("", 1.0)]
-        space = "" if self.data.target_pipeline.language in WRITTEN_WITHOUT_SPACES else " "
-        ranked = (sorted(beam, key=lambda h: -h[1] / len(h[0]) ** lenpen) for beam in parts)
-        found: dict[str, float] = {}
-        for hypotheses in zip(*ranked, strict=False):
-            text = space.join(self._text(ids) for ids, _ in hypotheses).strip()
-            found.setdefault(text, sum(score for _, score in hypotheses))  # two may spell one text
-            if len(found) == n:
-                break
-        return [Translation(text, confidence(text, score)) for text, score in found.items()]
-
-    def _text(self, ids: list[int]) -> str:
-        dictionary = self.data.target_dictionary
-        # fairseq never writes padding, but CTranslate2 could bar it only by changing the scores.
-        subwords = dictionary.string(ids, extra_symbols_to_ignore=[dictionary.pad()])
-        return self.data.target_pipeline.decode(subwords)
+        return self._reader
 
 
-def confidence(text: str, log_probability: float) -> float:
-    """The probability for each character and the end. It ranks better than that for a subword."""
-    return math.exp(min(log_probability, 0) / (len(text) + 1))
+class Job:
+    """Some lines, which can be translated by several searches for the cost of one of each kind."""
 
+    def __init__(self, lines: Sequence[Line], pool: Pool, gauge: Signs) -> None:
+        self.pool, self.mender, self.gauge = pool, pool.mender, gauge
+        self.rows = [range(*ends) for ends in pairwise([0, *accumulate(map(len, lines))])]
+        self.finished: dict[tuple[int, str], str] = {}
 
-def cut_to_fit(subwords: Sequence[str], limit: int) -> list[slice]:
-    """Cuts an over-long line after each sentence, and an over-long sentence between words."""
-    if len(subwords) <= limit:
-        return [slice(0, len(subwords))] if subwords else []
-    ends = [i for i, subword in enumerate(subwords[:-1], 1) if subword.endswith(SENTENCE_ENDS)]
-    return [
-        part
-        for start, stop in pairwise([0, *ends, len(subwords)])
-        for part in _between_words(subwords, start, stop, limit)
-    ]
+    def texts(self, search: Search) -> list[str]:
+        return [best.text for (best,) in self.translations(search, rated=False)]
 
+    def translations(
+        self, search: Search, n: int = 1, progress: Progress | None = None, *, rated: bool = True
+    ) -> list[list[Translation]]:
+        """A line's second translation joins the second best of each sentence, and so on."""
+        ranked = list(map(_distinct, self.pool.ranked(search, progress)))
+        if rated:
+            self.pool.draw_samples()
+        lines = []
+        for rows in self.rows:
+            found: dict[str, Translation] = {}
+            for rank in range(max((len(ranked[row]) for row in rows), default=0) or 1):
+                chosen = {row: next(iter(ranked[row][rank:] or ranked[row]), None) for row in rows}
+                translation = self._joined(chosen, rated=rated)
+                found.setdefault(translation.text, translation)
+                if len(found) == n:
+                    break
+            lines.append(list(found.values()))
+        return lines
 
-def _between_words(subwords: Sequence[str], start: int, stop: int, limit: int) -> Iterator[slice]:
-    while stop - start > limit:
-        places = range(start + limit, start, -1)
-        word_starts = [i for i in places if subwords[i].startswith(WORD_START)] or [
-            i for i in places if not subwords[i - 1].endswith(CONTINUED)
+    def signs(self, search: Search) -> list[Signs]:
+        """Of each line's best translation, to fit a gauge to. Empty if the model read nothing."""
+        ranked = self.pool.ranked(search)
+        self.pool.draw_samples()
+        lines = [[row for row in rows if ranked[row]] for rows in self.rows]
+        return [
+            mean_signs(
+                [signs_of(self.pool, row, ranked[row][0]) for row in rows], self._sizes(rows)
+            )
+            for rows in lines
         ]
-        cut = word_starts[0] if word_starts else start + limit
-        yield slice(start, cut)
-        start = cut
-    yield slice(start, stop)
+
+    def _joined(self, chosen: dict[int, Candidate | None], *, rated: bool) -> Translation:
+        sentences, habits = [self.pool.sentences[row] for row in chosen], self.mender.habits
+        text = self.mender.joined([self._text(*each) for each in chosen.items()], sentences)
+        own = [warnings_of(s, c, habits) for s, c in zip(sentences, chosen.values(), strict=True)]
+        warnings = tuple(name for name in WARNINGS if any(name in each for each in own))
+        if not (rated and chosen):
+            return Translation(text, float(rated), warnings)
+        rates = [confidence(self.pool, *each, self.gauge) for each in chosen.items()]
+        rate = np.average(rates, weights=self._sizes(chosen))
+        return Translation(text, float(rate * trust_after(warnings)), warnings)
+
+    def _sizes(self, rows: Iterable[int]) -> list[int]:
+        return [len(self.pool.sentences[r].before + self.pool.sentences[r].shown) for r in rows]
+
+    def _text(self, row: int, candidate: Candidate | None) -> str:
+        sentence = self.pool.sentences[row]
+        if candidate is None:
+            return sentence.before
+        if (key := (row, candidate.draft.text)) not in self.finished:
+            self.finished[key] = self.mender.finish(candidate.draft, sentence)
+        return self.finished[key]
+
+
+def _distinct(candidates: Sequence[Candidate]) -> list[Candidate]:
+    firsts: dict[str, Candidate] = {}
+    for each in candidates:
+        firsts.setdefault(each.draft.text, each)
+    return list(firsts.values())
+
+
+def _check_settings(search: str | None, beam: int | None, lenpen: float | None, seed: int) -> None:
+    if search not in (None, *SEARCHES):
+        raise UserError(f"--search {search} is not {' or '.join(SEARCHES)}")
+    if search == MBR and (beam, lenpen) != (None, None):
+        raise UserError("--beam and --lenpen go with --search beam")
+    if beam is not None and not 1 <= beam <= MAX_BEAM:
+        raise UserError(f"--beam {beam} is outside 1 to {MAX_BEAM}")
+    if not 0 <= seed <= MAX_SEED:
+        raise UserError(f"--seed {seed} is outside 0 to {MAX_SEED}")

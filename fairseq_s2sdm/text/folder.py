@@ -70,6 +70,10 @@ class DataFolder:
         return self.target_pipeline.settings.language
 
     @property
+    def direction(self) -> str:
+        return f"{self.source_lang}-{self.target_lang}"
+
+    @property
     def lowercased(self) -> bool:
         return self.target_pipeline.settings.lowercase
 

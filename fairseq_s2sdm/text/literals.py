@@ -26,6 +26,9 @@ AMOUNT = regex.compile(
     rf"(?<!{SPACED})(?:\p{{Lu}}{{0,3}}\p{{Sc}} ?(?:{NUMBER.pattern})(?:(?:m|bn|k)\b)?"
     rf"|(?:{NUMBER.pattern}) ?(?:\p{{Sc}}|(?:{_UNITS})(?:/(?:{_UNITS}))?(?![\w'’])))"
 )
+MARKUP = regex.compile(
+    r'\{\{?[\w.]*\}\}?|%(?:\(\w+\)|\d\$)?[sd]\b|</?[a-z]+(?:\ \w+="[^"<>]*")*/?>'
+)
 VERBATIM = regex.compile(
     rf"""(?<!{SPACED})(?:
         (?i:[a-z]{{2,8}}://|www\.)[^\s{UNSPACED}，。]*(?:(?=[^{UNSPACED}]){_END})
@@ -37,7 +40,7 @@ VERBATIM = regex.compile(
       | (?:\+\d{{1,3}}|\(0?\d{{2,4}}\)|0\d{{1,4}})(?:[ .-]?\(?\d{{2,4}}\)?){{2,5}}(?<=\d)(?!\d)
       | \d+(?:[-/]\d+){{2,}}|\d{{1,3}}(?:\.\d{{1,3}}){{3}}(?<!\.\d{{3}}\.\d{{3}})(?!\d)
     )
-    | \{{\{{?[\w.]*\}}\}}? | %(?:\(\w+\)|\d\$)?[sd]\b | </?[a-z]+(?:\ \w+="[^"<>]*")*/?>""",
+    | {MARKUP.pattern}""",
     regex.VERBOSE,
 )
 # Capitals and digits together, as in H5N1, AB-1234 or 7/B/22.

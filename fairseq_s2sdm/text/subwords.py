@@ -9,7 +9,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 CONTINUED = "@@"
 WORD_START = "▁"
 MAX_WORD_CHARACTERS = 100  # BPE's time grows with a word's length times the merges
+SENTENCE_ENDS = tuple(".!?。！？।؟።")
 CACHED_WORDS = 500_000
 CONTROL_SYMBOLS = frozenset({"<s>", "</s>", "<pad>", "<unk>"})
 PATH_FIELDS = {"input", "model_prefix", "seed_sentencepieces_file", "normalization_rule_tsv"}
@@ -246,3 +247,27 @@ def best_merges(words: Sequence[tuple[str, int]]) -> Iterator[Symbols]:
 def _entry(pair: Symbols, count: int) -> tuple[int, bytes, Symbols]:
     """Sorts as subword-nmt chooses: the commonest first, and of those the last in spelling."""
     return -count, "\1".join(pair).encode().translate(INVERTED_BYTES) + b"\xff", pair
+
+
+def cut_to_fit(subwords: Sequence[str], limit: int) -> list[slice]:
+    """Cuts an over-long line after each sentence, and an over-long sentence between words."""
+    if len(subwords) <= limit:
+        return [slice(0, len(subwords))] if subwords else []
+    ends = [i for i, subword in enumerate(subwords[:-1], 1) if subword.endswith(SENTENCE_ENDS)]
+    return [
+        part
+        for start, stop in pairwise([0, *ends, len(subwords)])
+        for part in _between_words(subwords, start, stop, limit)
+    ]
+
+
+def _between_words(subwords: Sequence[str], start: int, stop: int, limit: int) -> Iterator[slice]:
+    while stop - start > limit:
+        places = range(start + limit, start, -1)
+        word_starts = [i for i in places if subwords[i].startswith(WORD_START)] or [
+            i for i in places if not subwords[i - 1].endswith(CONTINUED)
+        ]
+        cut = word_starts[0] if word_starts else start + limit
+        yield slice(start, cut)
+        start = cut
+    yield slice(start, stop)

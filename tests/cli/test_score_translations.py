@@ -91,7 +91,7 @@ def test_two_systems_are_tested_as_the_sacrebleu_command_tests_them(tmp_path, sc
 
 def test_a_worse_system_is_behind_and_a_copy_is_a_tie(tmp_path, score):
     write(tmp_path, ref=["a b c d"] * 8, good=["a b c d"] * 8, bad=["a b"] * 8)
-    exact = score("good bad --references ref -t en").splitlines()[-1].split()
+    exact = score("good bad --references ref -t en").split("\n\n")[0].splitlines()[-1].split()
     assert exact[2:9] == ["100.00", "0.00", "-100.00", "-100.00", "to", "-100.00", "0.001"]
     tied = json.loads(score("bad bad --references ref -t en --json"))["differences"]
     assert [test["p"] for test in tied.values()] == [1.0] * 4

@@ -3,13 +3,11 @@
 import json
 import shlex
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 import sacrebleu
 import torch
-from fairseq_cli import generate
 
 from fairseq_s2sdm import Translator
 from fairseq_s2sdm.cli.main import main
@@ -51,17 +49,16 @@ def test_matching_goes_on_to_learn_the_task(runs):
     assert min(run["test"]["bleu"] for run in runs) > 75
 
 
-def test_the_last_command_gives_the_scored_translations(compared, runs, tmp_path, monkeypatch):
-    words = shlex.split(runs[1]["commands"][-1])
-    flags = parse_flags(words[2:])
-    assert flags["--path"] == str(compared / "out" / runs[1]["checkpoint"])
-    assert float(flags["--lenpen"]) == runs[1]["length_penalty"]
-    monkeypatch.setattr(sys, "argv", [*words, f"--results-path={tmp_path}"])
-    generate.cli_main()
-    rows = [line.split("\t") for line in lines_of(tmp_path / "generate-test.txt")]
-    found = {int(row[0][2:]): row[2] for row in rows if row[0].startswith("H-")}
-    lines = [found[row].replace(" ", "").replace("▁", " ").strip() for row in sorted(found)]
-    assert lines == lines_of(compared / "out" / runs[1]["translations"])
+def test_results_say_what_the_translations_keep(compared, plain, runs, seen):
+    sources, references = (lines_of(plain / f"test.{side}") for side in ("de", "en"))
+    untranslated = sacrebleu.corpus_chrf(sources, [references], word_order=2).score
+    for run in runs:
+        lines = lines_of(compared / "out" / run["translations"])
+        written, expected = (len("".join("".join(own).split())) for own in (lines, references))
+        assert run["wholeness"]["length_ratio"] == pytest.approx(written / expected)
+        assert run["wholeness"]["untranslated_chrf++"] == pytest.approx(untranslated, abs=0.05)
+    assert "Lines that loop" in seen["stdout"]
+    assert "Lines that loop" in (compared / "out/report.html").read_text(encoding="utf-8")
 
 
 def test_a_run_records_its_validation_at_the_choice_and_its_cost(compared, plain, runs):
@@ -76,7 +73,8 @@ def test_a_run_records_its_validation_at_the_choice_and_its_cost(compared, plain
 
 def test_a_runs_checkpoint_translates_raw_text_as_the_comparison_did(compared, plain, runs):
     checkpoint = compared / "out" / runs[1]["checkpoint"]
-    translator = Translator(checkpoint, lenpen=runs[1]["length_penalty"])
+    by_beam = runs[1]["search"] == "beam"
+    translator = Translator(checkpoint, lenpen=runs[1]["length_penalty"] if by_beam else None)
     expected = lines_of(compared / "out" / runs[1]["translations"])
     assert translator.translate(lines_of(plain / "test.de")) == expected
 

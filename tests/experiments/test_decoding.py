@@ -1,4 +1,4 @@
-"""The choice of weights and length penalty, against fairseq's own search and a plain mean."""
+"""The choice of weights and search, against fairseq's own search and a plain mean."""
 
 import shutil
 import sys
@@ -8,15 +8,18 @@ import sacrebleu
 import torch
 from fairseq_cli import generate
 
+from fairseq_s2sdm import Translator
 from fairseq_s2sdm.experiments.datasets import open_dataset
+from fairseq_s2sdm.experiments.datasets.base import Searcher
 from fairseq_s2sdm.experiments.decoding import AVERAGE, BEST, LAST, average_checkpoints, choose
 from fairseq_s2sdm.experiments.flags import as_words, flags_in
+from fairseq_s2sdm.inference.confidence import USUAL_GAUGE
 from tests import toy
 
 pytestmark = pytest.mark.slow
 
 PAIRS = toy.word_for_word(40)  # five batches, so that every save falls on an epoch's end
-SEARCH = flags_in("--beam 4 --max-len-b 12 --num-workers 0 --cpu")
+SEARCH = flags_in("--beam 4 --max-len-a 0 --max-len-b 12 --num-workers 0 --cpu")
 PENALTIES = (1.0, 0.0, 3.0)
 
 
@@ -70,10 +73,44 @@ def test_one_search_gives_what_fairseq_gives_at_each_penalty(run, choice, tmp_pa
         found, references = ([row[-1].strip() for row in lines if row[0][0] == c] for c in "HT")
         scores[str(penalty)] = sacrebleu.corpus_chrf(found, [references], word_order=2).score
     assert len(set(scores.values())) > 1
-    assert choice.tried[AVERAGE] == pytest.approx(scores)
+    assert {key: choice.tried[AVERAGE][key] for key in scores} == pytest.approx(scores)
 
 
-def test_the_best_of_all_that_was_tried_is_chosen(choice):
-    best = max(score for scores in choice.tried.values() for score in scores.values())
-    assert choice.tried[choice.checkpoint][str(choice.length_penalty)] == best
-    assert choice.valid["chrf++"] == best
+class Padding(Searcher):
+    """Gives each reference, cut to a share of its length or with words of another added."""
+
+    def __init__(self, shares):
+        self.shares = shares
+
+    def outputs(self, search):
+        share = self.shares[search.recall if search.kind == "mbr" else "beam"]
+        return [(f"{target} en99 " * 2)[: round(share * len(target))] for _, target in PAIRS]
+
+
+@pytest.mark.parametrize(
+    ("shares", "chosen"),
+    [
+        ({"beam": 0.6, 2: 0.9, 1.5: 0.8, 1: 0.7}, ("mbr", 2)),
+        ({"beam": 0.6, 2: 1.2, 1.5: 0.8, 1: 0.7}, ("mbr", 1.5)),
+        ({"beam": 0.8, 2: 1.2, 1.5: 1.2, 1: 0.7}, ("beam", 2)),
+        ({"beam": 1.9, 2: 1.7, 1.5: 1.5, 1: 1.3}, ("mbr", 1)),
+    ],
+)
+def test_the_best_is_chosen_unless_it_is_a_tenth_too_long(run, tmp_path, shares, chosen):
+    shutil.copytree(run / "checkpoints", tmp_path / "checkpoints")
+    dataset = open_dataset(run / "data")
+    dataset.searcher, dataset.averaged_checkpoints = lambda *_: Padding(shares), 0
+    choice = choose(tmp_path, dataset, SEARCH)
+    assert (choice.search, choice.recall) == chosen
+    scores = choice.tried[BEST]
+    assert choice.valid["chrf++"] == scores[f"mbr {choice.recall}" if "mbr" in chosen else "1.0"]
+    assert (choice.valid["chrf++"] < scores["mbr 2.0"]) == (shares[2] == 1.2)
+
+
+def test_a_checkpoint_and_its_model_folder_translate_as_validation_chose(run, choice, tmp_path):
+    dataset, checkpoint = open_dataset(run / "data"), run / "checkpoints" / choice.checkpoint
+    dataset.export(checkpoint, choice.length_penalty, tmp_path / "model")
+    for translator in (Translator(checkpoint), Translator(tmp_path / "model")):
+        assert (translator.search.kind, translator.search.recall) == (choice.search, choice.recall)
+        assert translator.practice.gauge.keys() == USUAL_GAUGE.keys()
+        assert translator.practice.gauge != USUAL_GAUGE

@@ -1,5 +1,6 @@
 """`s2sdm train`, through the real fairseq-train."""
 
+import re
 import shutil
 
 import pytest
@@ -7,6 +8,7 @@ import sacrebleu
 
 from fairseq_s2sdm import Translator
 from fairseq_s2sdm.cli.main import main
+from fairseq_s2sdm.experiments.account import use_of
 from fairseq_s2sdm.experiments.datasets import open_dataset
 from tests import toy
 from tests.experiments.real_comparison import SMALL_MODEL, TRAINING
@@ -32,6 +34,18 @@ def test_the_model_is_the_one_that_was_scored_and_can_be_moved(prepared, tmp_pat
     assert sacrebleu.corpus_bleu(translations, [references]).score > 50
     score = sacrebleu.corpus_chrf(translations, [references], word_order=2).score
     assert f"Test chrF++ {score:.2f}" in account
+    untranslated = sacrebleu.corpus_chrf(sources, [references], word_order=2).score
+    assert f"chrF++ of the untranslated source: {untranslated:.2f}" in account
+    shown = re.findall(r"Source: +(.*)\n +Model: +(.*)\n +Reference: +(.*)", account)
+    assert len(shown) == 3
+    assert set(shown) <= set(zip(sources, translations, references, strict=True))
+    assert use_of(score, untranslated) in account
+
+
+def test_a_model_is_judged_against_its_untranslated_source():
+    assert "Do not use it" in use_of(20.4, 20.3)
+    assert "seldom the meaning" in use_of(20.4, 5)
+    assert "the gist" in use_of(54, 15)
 
 
 @pytest.mark.slow
@@ -44,7 +58,11 @@ def test_the_model_folder_searches_as_the_test_set_was_searched(tmp_path):
     dataset.export(tmp_path / "checkpoint_last.pt", 1.4, tmp_path / "model")
     translator = Translator(tmp_path / "model", beam=1)
     assert translator.lenpen == 1.4
-    assert translator.translate(["a"]) == [pairs[0][1] + " b"]
+    ((found,),) = translator.model.search([["a"]], 1, 100)
+    assert len(found[0]) == 101
+    job = translator.job([translator.read("a")])
+    job.texts(translator.search)
+    assert job.pool.beams[0][0].subwords == 19
 
 
 def test_it_never_writes_over_a_folder(prepared, tmp_path):

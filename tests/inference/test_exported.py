@@ -62,19 +62,21 @@ def recipe_of_the_docs(exported):
     return common + own
 
 
-def assert_same_lists(found, expected, tolerance=1e-4):
-    assert [[each.text for each in line] for line in found] == [
-        [each.text for each in line] for line in expected
-    ]
-    assert [each.confidence for line in found for each in line] == pytest.approx(
-        [each.confidence for line in expected for each in line], abs=tolerance
-    )
+def best_of_the_beam(model):
+    """Each source's ids, and their log-probability for each subword."""
+    translator = Translator(model)
+    sources = [translator.data.source_pipeline.encode(line).split() for line in SOURCES]
+    beams = translator.model.search(sources, 5, 40)
+    best = (max(beam, key=lambda each: each[1] / len(each[0]) ** 3) for beam in beams)
+    return [(ids, score / len(ids)) for ids, score in best]
 
 
 def test_it_translates_as_fairseq_does_with_the_models_length_penalty(young):
     model, exported = young
     lines = [*SOURCES, "", " ".join(SOURCES[:8]), "Der Mann 语"]
-    assert_same_lists(Translator(exported).nbest(lines), Translator(model).nbest(lines))
+    assert Translator(exported).translate(lines) == Translator(model).translate(lines)
+    for found, expected in zip(*map(best_of_the_beam, young), strict=True):
+        assert found == (expected[0], pytest.approx(expected[1], abs=1e-4))
     plain = Translator(exported, lenpen=0).translate(SOURCES)
     assert plain == Translator(model, lenpen=0).translate(SOURCES)
     assert plain != Translator(exported).translate(SOURCES)
@@ -85,10 +87,32 @@ def test_int8_gives_nearly_the_same_from_less(young, tmp_path):
     model, exported = young
     small = export(model, tmp_path / "small", "--int8")
     assert (small / "model.bin").stat().st_size < (exported / "model.bin").stat().st_size
-    found, expected = (Translator(each).nbest(SOURCES) for each in (small, model))
-    same = [(a, b) for a, b in zip(found, expected, strict=True) if a[0].text == b[0].text]
+    found, expected = map(best_of_the_beam, (small, model))
+    same = [(a[1], b[1]) for a, b in zip(found, expected, strict=True) if a[0] == b[0]]
     assert len(same) >= 0.75 * len(SOURCES)
-    assert_same_lists(*zip(*same, strict=True), tolerance=0.01)
+    assert all(a == pytest.approx(b, abs=0.02) for a, b in same)
+
+
+@pytest.mark.parametrize("which", [0, 1], ids=["fairseq", "exported"])
+def test_samples_follow_the_model_and_their_seed(young, which):
+    translator = Translator(young[which])
+    source = translator.data.source_pipeline.encode(SOURCES[0])
+    (samples,) = translator.model.sample([source.split()], 400, 40, 1)
+    targets = [translator.data.target_dictionary.string(ids) for ids, _ in samples]
+    ensemble = Translator(young[0]).ensemble
+    expected = log_probabilities(ensemble, source, targets[:20])
+    assert [score for _, score in samples[:20]] == pytest.approx(expected, abs=1e-3)
+
+    symbols = translator.data.target_dictionary.symbols
+    firsts = [own[0] for own in ensemble.token_scores(source.split(), [[s] for s in symbols])]
+    likeliest, tokens = torch.tensor(firsts).topk(10)
+    drawn = [sum(ids[0] == token for ids, _ in samples) / 400 for token in tokens]
+    assert drawn == pytest.approx((likeliest / 0.7).softmax(dim=0).tolist(), abs=0.07)
+
+    def by_consensus(seed):
+        return Translator(young[which], search="mbr", seed=seed).nbest(SOURCES)
+
+    assert by_consensus(1) == by_consensus(1) != by_consensus(2)
 
 
 @pytest.mark.parametrize(

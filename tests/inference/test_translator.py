@@ -1,5 +1,5 @@
+import json
 import shutil
-from math import exp, log
 
 import pytest
 import sacrebleu
@@ -7,12 +7,11 @@ import sacrebleu
 from fairseq_s2sdm import Translator, UserError
 from fairseq_s2sdm.cli import translate
 from fairseq_s2sdm.cli.main import main
-from fairseq_s2sdm.inference import translator
+from fairseq_s2sdm.inference import search
 from fairseq_s2sdm.inference.checkpoints import export_model
-from fairseq_s2sdm.inference.ensemble import log_probabilities
-from fairseq_s2sdm.inference.translator import cut_to_fit
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.settings import TextOptions
+from fairseq_s2sdm.text.subwords import cut_to_fit
 from tests.commands import run
 from tests.inference import stock_models
 from tests.inference.stock_models import REFERENCES, SOURCES, detokenised
@@ -55,12 +54,12 @@ def test_a_model_folder_decodes_with_its_length_penalty_as_fairseq_would(trained
 
     plain = Translator(young).translate(SOURCES)
     assert Translator(tmp_path / "model", lenpen=1).translate(SOURCES) == plain != expected
-    assert Translator(young).translate_split_at("test", [1, 3]) == {1: plain, 3: expected}
+    assert Translator(young, lenpen=3).translate_split("test") == expected
 
 
 def test_progress_is_shown_within_one_long_line(trained, tmp_path, capsys, monkeypatch):
     line, shares = " ".join(SOURCES), []
-    monkeypatch.setattr(translator, "BEAM_SUBWORDS_PER_BATCH", 200)
+    monkeypatch.setattr(search, "SUBWORDS_PER_BATCH", 200)
     Translator(trained / LAST).translate([line], shares.append)
     assert len(shares) > 2
     assert sum(shares) == pytest.approx(1)
@@ -90,22 +89,36 @@ def test_the_command_is_line_for_line(trained):
     assert found[:5] == [first, "", "", " ".join([first, second] * 10), second]
     assert all(found[5:7])
     assert found[7:] == [second, ""]
-    assert result.stderr == "lines over 39 subwords, translated in parts: 2\n"
+    assert "1 where letters that the model has never seen were left as they are" in result.stderr
+    assert "(unknown): line 7\n" in result.stderr
 
 
-def test_confidence_is_the_probability_for_each_character(trained):
-    translator = Translator(trained / LAST)
-    source, target = translator.data.source_pipeline, translator.data.target_pipeline
-    firsts = [best for (best,) in translator.nbest(SOURCES[:2])]
-    scores = [
-        log_probabilities(translator.ensemble, source.encode(line), [target.encode(best.text)])[0]
-        for line, best in zip(SOURCES, firsts, strict=False)
-    ]
-    assert firsts[0].confidence ** (len(firsts[0].text) + 1) == pytest.approx(exp(scores[0]), 1e-3)
-    ((in_parts,),) = translator.nbest([" ".join(SOURCES[:2] * 10)])
-    assert log(in_parts.confidence) * (len(in_parts.text) + 1) == pytest.approx(
-        10 * sum(scores), 1e-3
-    )
+def test_a_line_gets_the_same_from_consensus_whatever_is_beside_it(trained):
+    translator = Translator(trained / "run/checkpoint2.pt", search="mbr")
+    together = translator.translate(SOURCES)
+    assert [translator.translate([line])[0] for line in SOURCES[:5]] == together[:5]
+    assert together != Translator(trained / "run/checkpoint2.pt").translate(SOURCES)
+
+
+def test_json_has_a_record_for_each_line_and_rescore_reads_the_lists(trained, tmp_path, capsys):
+    (source := tmp_path / "input").write_text(f"{SOURCES[0]}\n\n{SOURCES[1]} 语\n", "utf-8")
+
+    def printed(command, flags):
+        main([command, str(trained / LAST), *flags.split()])
+        return capsys.readouterr().out
+
+    records = list(map(json.loads, printed("translate", f"--input {source} --json").splitlines()))
+    scored = printed("translate", f"--input {source} --scores").splitlines()
+    assert [f"{each['translation']}\t{each['confidence']:.4f}" for each in records] == scored
+    assert [(each["line"], each["warnings"]) for each in records[:2]] == [(1, []), (2, [])]
+    assert "unknown" in records[2]["warnings"]
+
+    for form in ("", "--scores", "--json"):
+        listed = printed("translate", f"--input {source} --nbest 3 {form}")
+        (nbest := tmp_path / "nbest").write_text(listed, encoding="utf-8")
+        best = printed("rescore", f"--source {source} --nbest {nbest} --weight 1").splitlines()
+        assert best[:2] == [records[0]["translation"], ""]
+        assert best[2] in listed
 
 
 def test_the_command_numbers_different_translations_and_scores_them(

@@ -1,7 +1,8 @@
 """All that planning, running, scoring and reporting may ask of their data."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,23 @@ from fairseq.tasks import FairseqTask
 
 from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.experiments.flags import Flags
+from fairseq_s2sdm.inference.search import Search
 from fairseq_s2sdm.metrics.translation import NAMES, References, Score
 from fairseq_s2sdm.text.folder import DataFolder
 
 HEADINGS = NAMES | {"cider": "CIDEr", "bleu4": "BLEU-4", "rouge_l": "ROUGE-L"}
 
 Json = dict[str, Any]
+
+
+class Searcher(ABC):
+    """One checkpoint at work on one split."""
+
+    @abstractmethod
+    def outputs(self, search: Search) -> list[str]: ...
+
+    def keep(self, search: Search, references: Mapping[int, list[str]]) -> None:  # noqa: B027
+        """Stores beside the checkpoint what validation has found, for those who use it later."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,8 @@ class Dataset(ABC):
     images = False  # as sources, for which matching has other defaults
     averaged_checkpoints = 0
     length_penalties: Sequence[float] = (1.0,)
+    recalls: Sequence[float] = ()  # for consensus
+    longest_output = math.inf  # that validation may choose, against the references' length
 
     # Planning
 
@@ -99,7 +113,15 @@ class Dataset(ABC):
 
     @abstractmethod
     def decoding_flags(self) -> Flags:
-        """For `fairseq-generate`."""
+        """As `fairseq-generate` would take them."""
+
+    @abstractmethod
+    def searcher(self, checkpoint: Path, split: str, flags: Flags) -> Searcher:
+        """`flags` are the `decoding_flags`, with those of training that decoding shares."""
+
+    @abstractmethod
+    def test_command(self, checkpoint: Path, search: Search, flags: Flags) -> list[str]:
+        """The program and arguments that repeat the decoding of the test set, if one can."""
 
     @abstractmethod
     def arguments(self) -> Json:
@@ -111,10 +133,6 @@ class Dataset(ABC):
 
     def prepare_training(self, run_folder: Path) -> None:  # noqa: B027
         """Makes `training_path` ready."""
-
-    def text(self, output: str) -> str:
-        """From a line of `fairseq-generate` to what is scored."""
-        return output
 
     def validation_references(self) -> dict[int, list[str]]:
         """Of the rows that can be scored."""
@@ -132,6 +150,10 @@ class Dataset(ABC):
     @abstractmethod
     def scores(self, outputs: Sequence[str], references: References) -> dict[str, float]:
         """The measure, and those that stand beside it."""
+
+    def wholeness(self, outputs: Sequence[str], split: str = "test") -> dict[str, float] | None:
+        """The numbers and names that translations keep, their loops and their length."""
+        return None
 
     def signatures(self, references: References) -> dict[str, str]:
         return {}

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from fairseq import options
+from fairseq_cli import generate
 
 from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.captioning.images import thumbnail_uri
@@ -26,13 +28,16 @@ from fairseq_s2sdm.experiments.datasets.base import (
     Json,
     Measure,
     Outputs,
+    Searcher,
     first_of_each_method,
 )
-from fairseq_s2sdm.experiments.flags import Flags, flags_in
-from fairseq_s2sdm.files import atomic_folder
+from fairseq_s2sdm.experiments.flags import Flags, as_words, flags_in
+from fairseq_s2sdm.files import atomic_folder, file_lines
 from fairseq_s2sdm.inference.captioner import CaptionCheckpoint
 from fairseq_s2sdm.inference.checkpoint_file import copy_weights
+from fairseq_s2sdm.inference.search import Search
 from fairseq_s2sdm.metrics.translation import References
+from fairseq_s2sdm.text.hypotheses import generated
 
 TRAINING = flags_in(
     f"--task {TASK_NAME} --best-checkpoint-metric cider --label-smoothing 0.1 --optimizer adam"
@@ -49,6 +54,14 @@ class Photo:
     uri: str  # empty if the features were imported, or the photo has gone
     reference: str
     captions: list[tuple[str, str, float]]  # a method, its caption, and that caption's CIDEr
+
+
+@dataclass(frozen=True)
+class Generated(Searcher):
+    captions: list[str]
+
+    def outputs(self, search: Search) -> list[str]:
+        return self.captions
 
 
 class CaptionDataset(Dataset):
@@ -106,6 +119,23 @@ class CaptionDataset(Dataset):
         return flags_in(
             f"--task {TASK_NAME} --beam {PAPERS_BEAM} --max-len-b {LONGEST_OUTPUT} --batch-size 64"
         )
+
+    def searcher(self, checkpoint: Path, split: str, flags: Flags) -> Searcher:
+        words = self._generation_words(checkpoint, split, flags)
+        generate.main(options.parse_args_and_arch(options.get_generation_parser(), words))
+        output = checkpoint.parents[1] / f"generate-{split}.txt"
+        return Generated(generated(list(file_lines(output, any_size=True)), output))
+
+    def test_command(self, checkpoint: Path, search: Search, flags: Flags) -> list[str]:
+        return ["fairseq-generate", *self._generation_words(checkpoint, "test", flags)]
+
+    def _generation_words(self, checkpoint: Path, split: str, flags: Flags) -> list[str]:
+        own = (
+            f"--path={checkpoint}",
+            f"--gen-subset={split}",
+            f"--results-path={checkpoint.parents[1]}",
+        )
+        return [str(self.folder.path.resolve()), *as_words(flags), *own]
 
     def arguments(self) -> Json:
         return {"options": {}, "metric": None}

@@ -84,11 +84,6 @@ class MultilingualDataset(TextDataset):
     def fingerprint(self) -> str:
         return super().fingerprint() + "".join(each.fingerprint() for each in self._directions)
 
-    def decoding_flags(self) -> Flags:
-        data = self.folder
-        scored = {"--source-lang": data.source_lang, "--target-lang": data.target_lang}
-        return super().decoding_flags() | self._flags | scored
-
     def training_path(self, run_folder: Path) -> Path:
         return self.folder.path.resolve()
 

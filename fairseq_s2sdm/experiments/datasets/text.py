@@ -5,7 +5,7 @@ import json
 import logging
 import math
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -13,14 +13,19 @@ import numpy as np
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.experiments.datasets.base import Dataset, Json, Measure, Outputs
+from fairseq_s2sdm.experiments.datasets.base import Dataset, Json, Measure, Outputs, Searcher
 from fairseq_s2sdm.experiments.datasets.text_examples import contrasts, paraphrased_pairs
 from fairseq_s2sdm.experiments.flags import Flags, flags_in, without
 from fairseq_s2sdm.inference.checkpoints import Checkpoint, export_model, require_trained_on
-from fairseq_s2sdm.metrics.translation import References, metrics_for
+from fairseq_s2sdm.inference.confidence import fitted_gauge
+from fairseq_s2sdm.inference.practice import MBR, RECALLS, Practice, save_practices
+from fairseq_s2sdm.inference.search import Search
+from fairseq_s2sdm.inference.translator import Translator
+from fairseq_s2sdm.metrics.translation import Metric, References, metrics_for
+from fairseq_s2sdm.metrics.wholeness import wholeness
 from fairseq_s2sdm.text import recipe
 from fairseq_s2sdm.text.binarized import binarize, lengths_of
-from fairseq_s2sdm.text.folder import MONOLINGUAL, WORD_LIST, DataFolder, write_references
+from fairseq_s2sdm.text.folder import MONOLINGUAL, WORD_LIST, DataFolder, raw_path, write_references
 from fairseq_s2sdm.text.settings import FolderSettings
 
 logger = logging.getLogger(__name__)
@@ -33,10 +38,30 @@ FITTING_SHARE = 0.99
 REFERENCE_LENGTH = 1  # its column in BLEU's statistics
 
 
+class TextSearcher(Searcher):
+    def __init__(self, translator: Translator, split: str, folder: Path, chrf: Metric) -> None:
+        self.translator, self.folder, self.chrf = translator, folder, chrf
+        self.job = translator.job(translator.read_split(split))
+
+    def outputs(self, search: Search) -> list[str]:
+        return self.job.texts(search)
+
+    def keep(self, search: Search, references: Mapping[int, list[str]]) -> None:
+        texts, signs = self.job.texts(search), self.job.signs(search)
+        rows = [row for row in references if signs[row]]
+        counts = self.chrf.statistics([texts[r] for r in rows], [references[r] for r in rows])
+        scores = [self.chrf.score(own[None]) / 100 for own in counts]
+        gauge = fitted_gauge([signs[row] for row in rows], scores)
+        practice = Practice(self.translator.practice.habits, search.kind, search.recall, gauge)
+        save_practices(self.folder, {self.translator.data.direction: practice})
+
+
 class TextDataset(Dataset):
     folder: DataFolder
     averaged_checkpoints = recipe.AVERAGED_CHECKPOINTS
     length_penalties = recipe.LENGTH_PENALTIES
+    recalls = RECALLS
+    longest_output = 1.1  # chrF rewards padding, and a reader does not
 
     def __init__(self, folder: DataFolder, metric: str) -> None:
         self.folder, self.metrics = folder, metrics_for(folder)
@@ -131,8 +156,24 @@ class TextDataset(Dataset):
     def decoding_flags(self) -> Flags:
         return flags_in(
             f"--beam {recipe.BEAM} --max-len-a {self._max_len_a} --max-len-b {MAX_LEN_B}"
-            " --max-tokens 2000 --skip-invalid-size-inputs-valid-test"
         )
+
+    def searcher(self, checkpoint: Path, split: str, flags: Flags) -> Searcher:
+        device = "cpu" if "--cpu" in flags else None
+        translator = Translator(checkpoint, self.folder, int(str(flags["--beam"])), device=device)
+        translator.model.max_len = float(str(flags["--max-len-a"])), int(str(flags["--max-len-b"]))
+        return TextSearcher(translator, split, checkpoint.parent, self.metrics["chrf++"])
+
+    def test_command(self, checkpoint: Path, search: Search, flags: Flags) -> list[str]:
+        data = self.folder
+        if not (raw := raw_path(data.path, "test", data.source_lang)).is_file():
+            return []
+        own = self.arguments()["options"] | {"references": None, "search": search.kind}
+        own |= {"source_lang": data.source_lang, "target_lang": data.target_lang}
+        own |= {"data": data.path.resolve(), "input": raw.resolve()}
+        own["lenpen"] = None if search.kind == MBR else search.lenpen
+        words = (f"--{name.replace('_', '-')}={v}" for name, v in own.items() if v is not None)
+        return ["s2sdm", "translate", str(checkpoint), *words]
 
     @cached_property
     def _max_len_a(self) -> int:
@@ -178,9 +219,6 @@ class TextDataset(Dataset):
             prefix = view / f"valid.{data.source_lang}-{data.target_lang}.{language}"
             binarize((dictionary.string(ids[row]) for row in references), dictionary, prefix)
 
-    def text(self, output: str) -> str:
-        return self.folder.target_pipeline.decode(output)
-
     def validation_references(self) -> dict[int, list[str]]:
         """Where there is no raw text, a reference with an unknown token is left out."""
         data = self.folder
@@ -193,7 +231,7 @@ class TextDataset(Dataset):
                 f"every validation reference in {data.path} holds unknown tokens. "
                 "Give the raw text: --references valid=FILE"
             )
-        return {row: [self.text(dictionary.string(ids[row]))] for row in rows}
+        return {row: [data.target_pipeline.decode(dictionary.string(ids[row]))] for row in rows}
 
     def can_score_test(self) -> bool:
         if not super().can_score_test():
@@ -212,6 +250,19 @@ class TextDataset(Dataset):
 
     def scores(self, outputs: Sequence[str], references: References) -> dict[str, float]:
         return {key: m.corpus_score(outputs, references) for key, m in self.reported.items()}
+
+    def wholeness(self, outputs: Sequence[str], split: str = "test") -> dict[str, float]:
+        return wholeness(*self.scored_rows(outputs, split), self.metrics["chrf++"])
+
+    def scored_rows(
+        self, outputs: Sequence[str], split: str
+    ) -> tuple[list[str], list[str], References]:
+        """The sources, outputs and references of a split's rows that can be scored."""
+        data, sources = self.folder, self.folder.sources(split)
+        if split != "valid":
+            return sources, list(outputs), data.all_references(split)
+        rows = self.validation_references()
+        return [sources[row] for row in rows], [outputs[row] for row in rows], list(rows.values())
 
     def signatures(self, references: References) -> dict[str, str]:
         return {key: metric.signature(references) for key, metric in self.reported.items()}

@@ -1,0 +1,183 @@
+"""What the training pairs show about their translators: how they write numbers, whether they copy
+names, and how much text they take at once. It holds words of the corpus, and no sentence."""
+
+import math
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fairseq_s2sdm.text.folder import DataFolder, raw_path
+from fairseq_s2sdm.text.literals import MARKUP, NUMBER, THOUSANDS, WORD, is_capitalised, value_of
+from fairseq_s2sdm.text.sentences import sentences_of
+from fairseq_s2sdm.text.text import Pair
+
+MOST_PAIRS, MOST_WORDS = 20_000, 50_000  # spread over a larger corpus, to keep the start quick
+FEWEST_CASES, COMMON_TAG = 3, 20
+USUAL = 0.6  # of the cases, for a way of writing to count as the language's
+LEAST_LIFT, LEAST_EVIDENCE = 3, 7.0  # how much likelier a number's word is beside it, and in nats
+MOST_SPELLINGS = 5  # more words than these are a sentence that the corpus repeats
+NAMES_COPIED = 0.3  # of the rare capitalised words. German's nouns, or another script, give a tenth
+PARAGRAPHS = 0.2  # of the pairs have several sentences, in a corpus of verses or paragraphs
+LONGEST_PARAGRAPH, LONGEST_SENTENCE = 0.9, 0.995  # quantiles
+
+
+@dataclass(frozen=True)
+class Habits:
+    """The defaults are for a model whose pairs are not known."""
+
+    # The words on that side where the other has a number in digits, as {"25": ["five", "twenty"]}.
+    spelt_in_targets: dict[str, list[str]] = field(default_factory=dict)
+    spelt_in_sources: dict[str, list[str]] = field(default_factory=dict)
+    # The target's zero, and its thousands and decimal separators, where they are not the source's.
+    notation: dict[str, str] = field(default_factory=dict)
+    copies_names: bool = False
+    words: list[str] = field(default_factory=list)  # the source's but for names, as usually cased
+    novelty: float = 1.0  # the share of new text's words that should be missing from them
+    length_ratio: float = 0.0  # of a target's characters to its source's
+    paragraph: int = 0  # the characters that several sentences may have together
+    sentence: int = 0  # those that few sentences exceed
+    markup: list[str] = field(default_factory=list)  # common tags and placeholders, as <b> or %s
+
+    def written(self, number: str) -> str:
+        """In the target language's notation."""
+        separators = _separators(number)
+        for place in sorted(separators, reverse=True):
+            mark = self.notation.get(separators[place], number[place])
+            number = number[:place] + mark + number[place + 1 :]
+        if zero := self.notation.get("zero"):
+            digits = {each: unicodedata.decimal(each) for each in number if each.isdecimal()}
+            return number.translate({ord(each): ord(zero) + n for each, n in digits.items()})
+        return number
+
+
+def habits_in(data: DataFolder) -> Habits:
+    """Of a folder's training pairs, if it has any."""
+    if "train" not in data.splits:
+        return Habits()
+    rows = range(0, size := data.size("train"), max(1, math.ceil(size / MOST_PAIRS)))
+    sides = []
+    for folder in (data, data.in_direction(data.target_lang, data.source_lang)):
+        if raw_path(data.path, "train", folder.source_lang).is_file():
+            sides.append(folder.sources("train")[:: rows.step])
+        else:  # tokenised text will do
+            ids, symbols = folder.source_ids("train"), folder.source_dictionary.symbols
+            subwords = (" ".join(symbols[i] for i in ids[row][:-1].tolist()) for row in rows)
+            sides.append(list(map(folder.source_pipeline.segmenter.join, subwords)))
+    return learn_habits(list(zip(*sides, strict=True)), data.source_pipeline.language)
+
+
+def learn_habits(pairs: Sequence[Pair], language: str) -> Habits:
+    if not (pairs := [pair for pair in pairs if all(pair)]):
+        return Habits()
+    lengths = np.array([list(map(len, pair)) for pair in pairs])
+    several = np.array([len(sentences_of(source, language)) > 1 for source, _ in pairs])
+    of_paragraphs = several.mean() >= PARAGRAPHS
+    words, novelty, copies_names = _words(pairs)
+    tags = Counter(tag for source, _ in pairs for tag in MARKUP.findall(source))
+    return Habits(
+        spelt_in_targets=_spelt_out(pairs, USUAL),
+        spelt_in_sources=_spelt_out([(target, source) for source, target in pairs], 0),
+        notation=_notation(pairs),
+        copies_names=copies_names,
+        words=words,
+        novelty=novelty,
+        length_ratio=round(float(np.median(lengths[:, 1] / lengths[:, 0])), 3),
+        paragraph=int(np.quantile(lengths[several, 0], LONGEST_PARAGRAPH)) if of_paragraphs else 0,
+        sentence=int(np.quantile(lengths[:, 0], LONGEST_SENTENCE)),
+        markup=sorted(tag for tag, count in tags.items() if count >= COMMON_TAG and '"' not in tag),
+    )
+
+
+def _words(pairs: Sequence[Pair]) -> tuple[list[str], float, bool]:
+    """`words`, `novelty` and `copies_names`."""
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    seen, copied, inside = Counter[str](), Counter[str](), set()
+    for source, target in pairs:
+        theirs = set(WORD.findall(target.casefold()))
+        for place, word in enumerate(WORD.findall(source)):
+            if word.isdecimal():
+                continue
+            seen[key := word.casefold()] += 1
+            copied[key] += key in theirs
+            # A sentence's first word, or one in capitals, says little of how it is usually cased.
+            spellings[key][word] += 1 if place == 0 or word.isupper() else 100
+            if place and is_capitalised(word):
+                inside.add(key)
+    usual = {key: own.most_common(1)[0][0] for key, own in spellings.items()}
+    rare = [key for key in inside if seen[key] == 1]
+    copies_names = len(rare) >= FEWEST_CASES and np.mean([copied[k] for k in rare]) >= NAMES_COPIED
+    ordinary = [
+        key
+        for key, count in seen.most_common()
+        if not (copies_names and is_capitalised(usual[key]) and 2 * copied[key] >= count)
+    ]
+    # A word that was seen once stands for those not yet seen, as do any that are not kept.
+    unseen = sum(seen[k] for place, k in enumerate(ordinary) if seen[k] == 1 or place >= MOST_WORDS)
+    novelty = unseen / max(sum(seen[key] for key in ordinary), 1)
+    return (
+        sorted(usual[key] for key in ordinary[:MOST_WORDS]),
+        round(novelty, 4),
+        bool(copies_names),
+    )
+
+
+def _spelt_out(pairs: Sequence[Pair], least_share: float) -> dict[str, list[str]]:
+    """For a number that the first side has in digits, the words that the second has in its place,
+    if it is spelt out in that share of its pairs."""
+    seen, spelt, everywhere = Counter[str](), Counter[str](), Counter[str]()
+    beside: dict[str, Counter[str]] = defaultdict(Counter)
+    for first, second in pairs:
+        everywhere.update(words := {w for w in WORD.findall(second.casefold()) if not w.isdigit()})
+        theirs = set(map(value_of, NUMBER.findall(second)))
+        for number in set(map(value_of, NUMBER.findall(first))):
+            seen[number] += 1
+            if number not in theirs:
+                spelt[number] += 1
+                beside[number].update(words)
+    found = {}
+    for number, cases in spelt.items():
+        spellings = sorted(
+            word
+            for word, count in beside[number].items()
+            if count >= max(FEWEST_CASES, USUAL * cases)
+            if (lift := count / cases * len(pairs) / everywhere[word]) >= LEAST_LIFT
+            if count * math.log(lift) >= LEAST_EVIDENCE
+        )
+        if cases >= least_share * seen[number] and 0 < len(spellings) <= MOST_SPELLINGS:
+            found[number] = spellings
+    return found
+
+
+def _notation(pairs: Iterable[Pair]) -> dict[str, str]:
+    cases: dict[str, Counter[str]] = defaultdict(Counter)
+    for source, target in pairs:
+        theirs = {value_of(number): number for number in NUMBER.findall(target)}
+        for number in NUMBER.findall(source):
+            if (other := theirs.get(value_of(number))) is None:
+                continue
+            cases["zero"][_zero_of(other) * (_zero_of(other) != _zero_of(number))] += 1
+            if len(other) == len(number):
+                for place, kind in _separators(number).items():
+                    cases[kind][other[place] * (other[place] != number[place])] += 1
+    return {
+        kind: mark
+        for kind, ways in cases.items()
+        for mark, count in ways.most_common(1)
+        if mark and count >= max(FEWEST_CASES, USUAL * ways.total())
+    }
+
+
+def _separators(number: str) -> dict[int, str]:
+    """The place and the kind of each, in a quantity. A time or a date has none."""
+    kinds = {found.start(): "thousands" for found in THOUSANDS.finditer(number)}
+    others = [place for place, each in enumerate(number) if not (each.isdigit() or place in kinds)]
+    if len(others) > 1 or ":" in number:
+        return {}
+    return kinds | dict.fromkeys(others, "decimal")
+
+
+def _zero_of(number: str) -> str:
+    return chr(ord(number[0]) - unicodedata.decimal(number[0]))

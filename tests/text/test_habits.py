@@ -1,0 +1,91 @@
+import random
+
+import pytest
+
+from fairseq_s2sdm.text.demo_corpus import generate
+from fairseq_s2sdm.text.habits import learn_habits
+from fairseq_s2sdm.text.literals import numbers_in
+from fairseq_s2sdm.text.sentences import clauses_of, sentences_of
+
+PAIRS = generate()["train"][:200]
+
+
+def with_endings(*endings):
+    """Each pair of endings is on five of the pairs."""
+    ended = zip(PAIRS, endings * 5, strict=False)
+    return [*((f"{s[:-1]} {a}.", f"{t[:-1]} {b}.") for (s, t), (a, b) in ended), *PAIRS[100:]]
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("1,250.5 or 1.250,5 or 1 250,5 or ১২৫০.৫", ["1250.5"] * 4),
+        ("0.125 ml at 10:30, 2-0", ["0.125", "10.30", "2", "0"]),
+        ("Shs50m, GH¢7, sh500 and 第3名", ["50", "7", "500", "3"]),
+        ("nei5 hou2, ka13", []),
+    ],
+)
+def test_numbers_are_read_in_any_notation_but_not_in_tone_marks(text, values):
+    assert numbers_in(text) == values
+
+
+def test_numbers_that_are_spelt_out_are_learnt_on_either_side():
+    endings = ("7", "seven"), ("25", "twenty-five"), ("neunzig", "90"), ("2020", "2020")
+    habits = learn_habits(with_endings(*endings), "de")
+    assert habits.spelt_in_targets == {"7": ["seven"], "25": ["five", "twenty"]}
+    assert habits.spelt_in_sources == {"90": ["neunzig"]}
+
+
+def test_a_sentence_that_comes_again_and_again_shows_no_spelling():
+    pair = "Am 7. kam sie.", "On that rainy morning she finally came back home."
+    assert learn_habits([pair] * 5 + PAIRS, "de").spelt_in_targets == {}
+
+
+@pytest.mark.parametrize(
+    ("endings", "written"),
+    [
+        ([("1.250", "1,250"), ("2,5", "2.5")], ["3,400.75", "1.2.2020", "10:30"]),
+        ([("1.250", "1.250"), ("2,5", "2,5")], ["3.400,75", "1.2.2020", "10:30"]),
+        ([("12", "১২")], ["৩.৪০০,৭৫", "১.২.২০২০", "১০:৩০"]),
+    ],
+)
+def test_notation_follows_the_pairs(endings, written):
+    habits = learn_habits(with_endings(*endings), "de")
+    assert list(map(habits.written, ["3.400,75", "1.2.2020", "10:30"])) == written
+
+
+def test_names_count_as_copied_only_where_the_targets_have_them():
+    rng = random.Random(1)
+    names = ["".join(rng.choices("aeiklmnost", k=7)).title() for _ in PAIRS]
+
+    def learnt(spell):
+        pairs = zip(PAIRS, names, strict=True)
+        return learn_habits([(f"{s} Von {n}", f"{t} By {spell(n)}") for (s, t), n in pairs], "de")
+
+    assert learnt(str).copies_names
+    assert not set(names) & set(learnt(str).words)
+    assert "Mann" in learnt(str).words
+    assert not learnt(lambda name: name[::-1]).copies_names
+
+
+@pytest.mark.parametrize(
+    ("language", "sentences"),
+    [
+        ("en", ["Dr. Mensah paid $2.50 at www.shop.com/A.B?x. ", "Why? ", "Nobody knows."]),
+        ("en", ["“We go. ", "They stay,” he said. ", '"Why?" she asked.']),
+        ("de", ["ein hund läuft . ", "er frisst z.b. fleisch."]),
+        ("zh", ["他说：“你好。", "我很好！”", "你呢？"]),
+        ("hi", ["यह घर है। ", "वह पेड़ है।"]),
+        ("xyz", ["2. Ka ba. ", "Ni ko."]),
+        ("twi", ["Dr. Mensah huu abofra no. ", "Ɔkɔɔ fie."]),
+        ("de", ["Er hat Hunde bzw. Katzen. ", "Gut."]),
+    ],
+)
+def test_a_line_is_cut_into_its_sentences(language, sentences):
+    assert sentences_of("".join(sentences), language) == sentences
+
+
+def test_a_long_sentence_is_halved_at_a_clause_and_only_if_it_must_be_elsewhere():
+    assert clauses_of("aa bb, cc 1,5 dd ee", 10, lambda _: True) == ["aa bb, ", "cc 1,5 dd ee"]
+    assert clauses_of("aa bb cc dd", 99, lambda part: len(part) < 7) == ["aa bb ", "cc dd"]
+    assert clauses_of("aabb", 99, lambda part: len(part) < 3) == ["aa", "bb"]
