@@ -87,7 +87,7 @@ def main() -> None:
     args = parser.parse_args()
     data = DataFolder.open(args.data)
     tokens = sum(map(len, data.target_ids("train")))
-    model = recipe.model_flags(tokens, joined_dictionary=data.joined_dictionary, gpu=False)
+    model = recipe.model_flags(tokens, joined_dictionary=data.joined_dictionary)
     model = model.replace(recipe.POSITIONS, "")
     shared = f"{model} {recipe.training_flags(tokens)} --cpu --num-workers 0"
     shared += " --criterion label_smoothed_cross_entropy"

@@ -2,12 +2,11 @@
 
 import argparse
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
-import torch
 from fairseq import options, utils
 from fairseq.criterions import CRITERION_REGISTRY
 
@@ -78,31 +77,26 @@ def plan_comparison(
     begun = _checked_start(dataset, out, given, start)
     dataset.folder.all_references("test")
     folders = RunFolders(root := out.resolve() / "runs")
-
-    def runs_on(gpu: bool) -> list[Run]:
-        recipe, runs = make_recipe(dataset, given, begun, gpu=gpu), []
-        for method in methods:
-            _check_method(method, recipe)
-        idleness = Idleness.under(recipe)
-        whole = [recipe.for_method(each.flags | point) for each in methods for point in each.grid]
-        for flag in given:
-            idleness.refuse(flag, whole)
-        distinct = [without_repeats(method, recipe, idleness) for method in methods]
-        reverses: dict[str, Run | None] = {}
-        # Seed by seed, so that a comparison cut short has something of every method.
-        for seed in range(1, seeds + 1):
-            for method in distinct:
-                for settings in method.grid:
-                    flags = recipe.for_method(method.flags | settings) | {"--seed": str(seed)}
-                    flags = without(flags, idleness.of(flags))
-                    if (key := str(own := _reverse_method(flags))) not in reverses:
-                        reverses[key] = _plan_reverse(recipe, own, root, gpu=gpu)
-                    job = dataset, flags, recipe.updates, root
-                    run = Run(method.name, settings, seed, *job, reverse=reverses[key])
-                    runs.append(folders.place(run, method.name))
-        return runs
-
-    runs = _as_first_planned(runs_on, given)
+    recipe, runs = make_recipe(dataset, given, begun), []
+    for method in methods:
+        _check_method(method, recipe)
+    idleness = Idleness.under(recipe)
+    whole = [recipe.for_method(each.flags | point) for each in methods for point in each.grid]
+    for flag in given:
+        idleness.refuse(flag, whole)
+    distinct = [without_repeats(method, recipe, idleness) for method in methods]
+    reverses: dict[str, Run | None] = {}
+    # Seed by seed, so that a comparison cut short has something of every method.
+    for seed in range(1, seeds + 1):
+        for method in distinct:
+            for settings in method.grid:
+                flags = recipe.for_method(method.flags | settings) | {"--seed": str(seed)}
+                flags = without(flags, idleness.of(flags))
+                if (key := str(own := _reverse_method(flags))) not in reverses:
+                    reverses[key] = _plan_reverse(recipe, own, root)
+                job = dataset, flags, recipe.updates, root
+                run = Run(method.name, settings, seed, *job, reverse=reverses[key])
+                runs.append(folders.place(run, method.name))
     planned = [
         replace(
             each, grid=[run.settings for run in runs if (run.method, run.seed) == (each.name, 1)]
@@ -129,18 +123,15 @@ def plan_training(dataset: Dataset, out: Path, given: Flags, start: Path | None 
         dataset.can_score_test(),
     )
 
-    def runs_on(gpu: bool) -> list[Run]:
-        recipe = make_recipe(dataset, given, begun, gpu=gpu)
-        flags = recipe.for_method(own) | {"--seed": "1"} | given
-        seed = check_with_fairseq(flags, dataset, "this run").seed
-        idleness = Idleness.under(recipe)
-        for flag in given:
-            idleness.refuse(flag, [flags])
-        reverse = _plan_reverse(recipe, _reverse_method(flags), runs, gpu=gpu)
-        run = Run("training", {}, seed, dataset, flags, recipe.updates, runs, tested, reverse)
-        return [RunFolders(runs).place(run, "train")]
-
-    return _as_first_planned(runs_on, given)[0]
+    recipe = make_recipe(dataset, given, begun)
+    flags = recipe.for_method(own) | {"--seed": "1"} | given
+    seed = check_with_fairseq(flags, dataset, "this run").seed
+    idleness = Idleness.under(recipe)
+    for flag in given:
+        idleness.refuse(flag, [flags])
+    reverse = _plan_reverse(recipe, _reverse_method(flags), runs)
+    run = Run("training", {}, seed, dataset, flags, recipe.updates, runs, tested, reverse)
+    return RunFolders(runs).place(run, "train")
 
 
 def _reverse_method(main: Flags) -> Flags:
@@ -151,7 +142,7 @@ def _reverse_method(main: Flags) -> Flags:
     return matching | {flag: main[flag] for flag in FOR_MATCHING_TOO if flag in main}
 
 
-def _plan_reverse(served: Recipe, method: Flags, runs: Path, *, gpu: bool) -> Run | None:
+def _plan_reverse(served: Recipe, method: Flags, runs: Path) -> Run | None:
     """For no more updates than the runs that it serves, which share it over all their seeds.
 
     A pretrained parent serves both directions. A model of ours knows only its own.
@@ -165,8 +156,8 @@ def _plan_reverse(served: Recipe, method: Flags, runs: Path, *, gpu: bool) -> Ru
         if given.get("--lora-rank") == "0":  # no user may give that
             del given["--lora-rank"]
         start = open_start(Path(parent), dataset, given)
-    updates = min(make_recipe(dataset, given, start, gpu=gpu).updates, served.updates)
-    recipe = make_recipe(dataset, given | {"--max-update": str(updates)}, start, gpu=gpu)
+    updates = min(make_recipe(dataset, given, start).updates, served.updates)
+    recipe = make_recipe(dataset, given | {"--max-update": str(updates)}, start)
     flags = recipe.for_method(method) | {"--seed": "1"}
     return ReverseRun("back-translation", {}, 1, dataset, flags, updates, runs, tested=False)
 
@@ -177,20 +168,6 @@ def _checked_start(dataset: Dataset, out: Path, given: Flags, start: Path | None
     if not start and "--arch" not in given:
         warn_of_forgotten_parent(dataset)
     return open_start(start, dataset, given) if start else None
-
-
-def _as_first_planned(runs_on: Callable[[bool], list[Run]], given: Flags) -> list[Run]:
-    """A GPU may get a larger default model, but a machine without one must find its runs."""
-    gpu = torch.cuda.is_available() and "--cpu" not in given
-    runs = runs_on(gpu)
-    if "--cpu" in given or not runs[0].folder.parent.exists() or _are_begun(runs):
-        return runs
-    others = runs_on(not gpu)
-    return others if _are_begun(others) else runs
-
-
-def _are_begun(runs: Sequence[Run]) -> bool:
-    return any(run.folder.exists() for run in runs)
 
 
 def _check_method(method: Method, recipe: Recipe) -> None:

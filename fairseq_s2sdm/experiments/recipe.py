@@ -97,11 +97,9 @@ class Recipe:
         return {}
 
 
-def make_recipe(
-    dataset: Dataset, given: Flags, start: Start | None = None, *, gpu: bool = False
-) -> Recipe:
+def make_recipe(dataset: Dataset, given: Flags, start: Start | None = None) -> Recipe:
     refuse(given, RESERVED, "after --")
-    defaults = EVERY_RUN | dataset.default_flags(given, start.flags if start else None, gpu=gpu)
+    defaults = EVERY_RUN | dataset.default_flags(given, start.flags if start else None)
     if (defaults | given)["--best-checkpoint-metric"] not in HEADINGS:  # a loss
         del defaults["--maximize-best-checkpoint-metric"]
     flags = without(defaults, _displaced(given)) | given

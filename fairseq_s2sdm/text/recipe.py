@@ -22,7 +22,7 @@ LARGER_MODEL = (
     " --encoder-embed-dim 256 --encoder-ffn-embed-dim 768"
 )
 POSITIONS = "--aligned-start --spare-positions"  # flags of our task, which a stock one lacks
-LARGER_FROM_TOKENS = {"cpu": 2_000_000, "gpu": 300_000}
+LARGER_FROM_TOKENS = 2_000_000
 
 BATCHES = "--max-tokens 1500 --required-batch-size-multiple 1 --clip-norm 1 --adam-betas (0.9,0.98)"
 # For a model that is not ours, which our optimiser's rate and decay might wreck.
@@ -41,9 +41,9 @@ AVERAGED_CHECKPOINTS = 3  # the last ones, of the ten that a run validates
 LENGTH_PENALTIES = (1.0, 0.6, 1.4, 2.0, 3.0)  # validation chooses; the first wins a tie
 
 
-def model_flags(target_tokens: int, *, joined_dictionary: bool, gpu: bool) -> str:
+def model_flags(target_tokens: int, *, joined_dictionary: bool) -> str:
     """A user's own --arch, or a checkpoint to fine-tune, replaces all of these."""
-    larger = target_tokens >= LARGER_FROM_TOKENS["gpu" if gpu else "cpu"]
+    larger = target_tokens >= LARGER_FROM_TOKENS
     dropout = _suited(DROPOUT, target_tokens) + 0.1 * larger
     shared = " --share-all-embeddings" * joined_dictionary
     return f"{LARGER_MODEL if larger else MODEL} --dropout {dropout:.2f} {POSITIONS}{shared}"

@@ -80,7 +80,7 @@ def test_no_flag_of_the_bilingual_task_is_given_for_long_validation_sentences(tm
     corpus = {"train": [("de1", "en1")], "valid": [("de1 de1 de1 de1 de1 de1", "en1")]}
     prepare(corpus, PrepareOptions("de", "en", tokenize=False), tmp_path / "data")
     data = open_dataset(tmp_path / "data")
-    assert "--joined-share" in data.default_flags({}, None, gpu=False)
+    assert "--joined-share" in data.default_flags({}, None)
     run = plan_training(data, tmp_path / "model", {"--task": "s2sdm_multilingual"})
     assert "--joined-share" not in run.flags
 

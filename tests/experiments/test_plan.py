@@ -14,7 +14,6 @@ from fairseq_s2sdm.experiments.methods import METHODS, read_method_file, select_
 from fairseq_s2sdm.experiments.plan import plan_comparison, plan_training
 from fairseq_s2sdm.experiments.recipe import make_recipe
 from fairseq_s2sdm.experiments.scheduler import job_environments
-from fairseq_s2sdm.text import recipe as text_recipe
 from tests import toy
 
 
@@ -68,17 +67,12 @@ def test_more_methods_grids_and_seeds_keep_the_folders_of_earlier_runs(prepared,
     assert later.runs[0].folder == folder(prepared, tmp_path, flags="--dropout 0.123")
 
 
-@pytest.mark.parametrize("first_gpu", [True, False])
-def test_runs_are_found_from_another_kind_of_machine(prepared, tmp_path, monkeypatch, first_gpu):
+def test_runs_are_found_from_another_kind_of_machine(prepared, tmp_path, monkeypatch):
     def folder_on(gpu):
         monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu)
         return folder(prepared, tmp_path)
 
-    monkeypatch.setitem(text_recipe.LARGER_FROM_TOKENS, "gpu", 1)
-    begun = folder_on(first_gpu)
-    assert folder_on(not first_gpu) != begun
-    begun.mkdir(parents=True)
-    assert folder_on(not first_gpu) == begun
+    assert folder_on(True) == folder_on(False)
 
 
 def test_the_schedule_ends_with_the_last_epoch_on_several_ranks(prepared):

@@ -74,7 +74,7 @@ class Dataset(ABC):
         """Refuses data that no run under `out` could train on."""
 
     @abstractmethod
-    def default_flags(self, given: Flags, start: Flags | None, *, gpu: bool) -> Flags:
+    def default_flags(self, given: Flags, start: Flags | None) -> Flags:
         """For `fairseq-train`, to lie under the user's. `start` holds a checkpoint's model."""
 
     @abstractmethod

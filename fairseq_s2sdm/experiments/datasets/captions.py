@@ -83,7 +83,7 @@ class CaptionDataset(Dataset):
         for split in ("train", "valid"):
             self.folder.stored_images(split)
 
-    def default_flags(self, given: Flags, start: Flags | None, *, gpu: bool) -> Flags:
+    def default_flags(self, given: Flags, start: Flags | None) -> Flags:
         return TRAINING | (start or MODEL)
 
     def training_lengths(self) -> tuple[np.ndarray, np.ndarray]:

@@ -64,10 +64,10 @@ class MultilingualDataset(TextDataset):
                     f"targets, but {pair} has others. Preprocess with --joined-dictionary."
                 )
 
-    def default_flags(self, given: Flags, start: Flags | None, *, gpu: bool) -> Flags:
+    def default_flags(self, given: Flags, start: Flags | None) -> Flags:
         if start:
             raise UserError(NO_FINE_TUNING)
-        flags = without(super().default_flags(given, start, gpu=gpu), OF_ONE_DIRECTION)
+        flags = without(super().default_flags(given, start), OF_ONE_DIRECTION)
         if given["--task"] == MULTILINGUAL_TASKS[0] and "--arch" not in given:
             flags |= flags_in(recipe.POSITIONS)
         return flags | self._flags | {"--best-checkpoint-metric": "loss"}

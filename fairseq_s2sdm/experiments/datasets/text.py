@@ -89,7 +89,7 @@ class TextDataset(Dataset):
                 " and are left out. To use them, give the raw text: --references valid=FILE"
             )
 
-    def default_flags(self, given: Flags, start: Flags | None, *, gpu: bool) -> Flags:
+    def default_flags(self, given: Flags, start: Flags | None) -> Flags:
         data = self.folder
         # The user may ask for the stock task. It logs BLEU alone, and must be told of subwords.
         metric = self.measure.key if given.get("--task", TASK) == TASK else "bleu"
@@ -106,7 +106,7 @@ class TextDataset(Dataset):
             kind = "subword_nmt" if subwords == "bpe" else "sentencepiece"
             flags["--eval-bleu-remove-bpe"] = kind
         tokens = self.target_tokens()
-        default = recipe.model_flags(tokens, joined_dictionary=data.joined_dictionary, gpu=gpu)
+        default = recipe.model_flags(tokens, joined_dictionary=data.joined_dictionary)
         model = start or ({} if "--arch" in given else flags_in(default))
         if given.get("--task", TASK) != TASK:
             model = without(model, recipe.POSITIONS.split())
