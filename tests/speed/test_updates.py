@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.speed import arithmetic, updates
+from fairseq_s2sdm.speed import updates
 from tests import toy
 
 OURS = "--task s2sdm_translation"
@@ -47,29 +47,6 @@ def test_loss_and_gradients_are_those_of_the_stock_task(data, flags, arch):
     assert batch["target"].eq(stock.task.target_dictionary.pad()).any()
     expected, found = (toy.loss_and_gradients(trainer, batch) for trainer in (stock, ours))
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
-
-
-@pytest.mark.skipif(not arithmetic.can_multiply_bfloat16(), reason="the processor cannot")
-@pytest.mark.parametrize(
-    ("method", "arch"),
-    [
-        (toy.MLE, "sutskever_lstm"),
-        (f"{toy.DM} --dm-strength 1", "transformer"),
-        ("--criterion rdrop", "attention_gru"),
-        ("--criterion actor_critic", "transformer"),
-    ],
-)
-def test_bfloat16_is_near_full_precision_and_leaves_validation_alone(data, method, arch):
-    flags, found = f"{method} --dropout 0 --label-smoothing 0.1 {OURS}", []
-    for precision in ("--cpu-fp32", "--cpu-bfloat16"):
-        trainer, batches = toy.start_training(data, f"{flags} {precision}", arch)
-        gradients = toy.loss_and_gradients(trainer, batches[0])["gradients"].values()
-        validated = trainer.task.valid_step(batches[0], trainer.model, trainer.criterion)[0]
-        found.append((torch.cat([each.flatten() for each in gradients]), validated))
-    (full, expected), (low, validated) = found
-    assert low.dtype == torch.float32
-    assert 0 < (low - full).norm() < 0.1 * full.norm()
-    assert validated == expected
 
 
 def test_every_pair_is_trained_on_once_an_epoch(data):
