@@ -71,7 +71,7 @@ setup(
         "rapidfuzz>=3.8,<5",
         "regex>=2022.1.18",
         "rjieba>=0.1.13,<1",
-        "scipy>=1.8",
+        "scipy>=1.9",
         "tabulate>=0.8.9,<1",
         "tqdm>=4.60,<5",
     ],

@@ -5,6 +5,7 @@ should not, so the list lives outside that package.
 """
 
 import argparse
+import gc
 import importlib.util
 import sys
 
@@ -36,6 +37,11 @@ def main() -> None:
     if importlib.util.find_spec("fairseq") is None:
         sys.exit("s2sdm: fairseq is not installed. Run: uv pip install fairseq==0.12.2")
 
+    # The imports make some 400,000 objects that last, and searching them for garbage, then and
+    # at the exit, would take a quarter of a short command's time.
+    gc.disable()
     from fairseq_s2sdm.cli.main import main as run_command
 
+    gc.freeze()
+    gc.enable()
     run_command(sys.argv[1:])

@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy  # which loads `sparse` only when it is used
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -36,7 +36,7 @@ def start_near_translations(source: Tensor, target: Tensor, columns: Tensor, pai
         table[:, columns] = RANDOM * table[:, columns] + COUNTED * F.normalize(own)
 
 
-def cooccurrences(pairs: Any, sources: int, targets: int) -> scipy.sparse.csr_array:
+def cooccurrences(pairs: Any, sources: int, targets: int) -> "scipy.sparse.csr_array":
     """As (sources, targets). Each target token shares one count among its source's tokens."""
     counts = scipy.sparse.csr_array((sources, targets), dtype=np.float32)
     chosen = range(0, len(pairs), max(1, math.ceil(len(pairs) / MOST_PAIRS)))
@@ -57,7 +57,7 @@ def _cells(pair: dict[str, Tensor]) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return shares.ravel(), source.repeat(len(target)), np.tile(target, len(source))
 
 
-def mutual_information(counts: scipy.sparse.csr_array) -> Tensor:
+def mutual_information(counts: "scipy.sparse.csr_array") -> Tensor:
     """Sparse, and positive where two tokens meet over half as often as they would by chance."""
     cells = counts.tocoo()
     by_chance = counts.sum(axis=1)[cells.row] * counts.sum(axis=0)[cells.col] / counts.sum()
