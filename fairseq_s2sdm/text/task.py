@@ -14,6 +14,7 @@ from fairseq.data import Dictionary
 from fairseq.dataclass import FairseqDataclass
 from fairseq.dataclass.utils import gen_parser_from_dataclass
 from fairseq.logging import metrics
+from fairseq.sequence_generator import EnsembleModel, SequenceGenerator
 from fairseq.tasks import FairseqTask, LegacyFairseqTask, register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from fairseq.tasks.translation_multi_simple_epoch import TranslationMultiSimpleEpochTask
@@ -34,6 +35,7 @@ from fairseq_s2sdm.metrics.translation import Metric, References, metrics_for, t
 from fairseq_s2sdm.speed import updates
 from fairseq_s2sdm.speed.initialisation import align_start, spare_positions
 from fairseq_s2sdm.speed.muon import leave_embeddings_to_adam
+from fairseq_s2sdm.speed.stepping import for_stepping
 from fairseq_s2sdm.text.folder import MONOLINGUAL, DataFolder
 from fairseq_s2sdm.text.settings import FolderSettings, TextOptions
 
@@ -135,6 +137,12 @@ class PreparedTranslationTask(RecipeTask, TranslationTask):
             cfg.eval_bleu = True
             if cfg.eval_bleu_args == "{}":
                 cfg.eval_bleu_args = json.dumps(QUICK_SEARCH)
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        model = super().build_model(cfg, from_checkpoint)
+        if type(getattr(self, "sequence_generator", None)) is SequenceGenerator:  # of validation
+            self.sequence_generator.model = EnsembleModel([for_stepping(model)])
+        return model
 
     def word_list(self) -> list[tuple[Tensor, Tensor]]:
         """The senses of `prepare --dictionary`, as source and target ids with no end marks."""
