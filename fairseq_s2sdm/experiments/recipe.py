@@ -164,6 +164,7 @@ def _displaced(given: Flags) -> list[str]:
         (scheduler != "polynomial_decay", ["--total-num-update"]),
         (scheduler not in ("polynomial_decay", "inverse_sqrt"), ["--warmup-updates"]),
         ("--batch-size" in given, ["--max-tokens"]),
+        ("--batch-size" in given or "--max-tokens" in given, ["--max-tokens-valid"]),
         ("--max-epoch" in given, ["--max-update"]),
         (
             "--validate-interval" in given,

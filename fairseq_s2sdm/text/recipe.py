@@ -25,6 +25,7 @@ POSITIONS = "--aligned-start --spare-positions"  # flags of our task, which a st
 LARGER_FROM_TOKENS = 2_000_000
 
 BATCHES = "--max-tokens 1500 --required-batch-size-multiple 1 --clip-norm 1 --adam-betas (0.9,0.98)"
+VALIDATION_BATCHES = "--max-tokens-valid 6000"  # a step of search costs much the same for few rows
 # For a model that is not ours, which our optimiser's rate and decay might wreck.
 CAUTIOUS_TRAINING = f"{BATCHES} --optimizer adam --lr 0.0005 --label-smoothing 0.1"
 
@@ -54,7 +55,7 @@ def training_flags(target_tokens: int) -> str:
     return (
         f"{BATCHES} --optimizer muon --lr {_suited(RATE, target_tokens):.4f}"
         f" --weight-decay {_suited(WEIGHT_DECAY, target_tokens):.2f}"
-        f" --label-smoothing {_suited(SMOOTHING, target_tokens):.2f}"
+        f" --label-smoothing {_suited(SMOOTHING, target_tokens):.2f} {VALIDATION_BATCHES}"
     )
 
 

@@ -75,6 +75,15 @@ def test_runs_are_found_from_another_kind_of_machine(prepared, tmp_path, monkeyp
     assert folder_on(True) == folder_on(False)
 
 
+def test_validation_has_larger_batches_unless_the_user_sizes_them(prepared):
+    def size_under(given):
+        return make_recipe(open_dataset(prepared), given).flags.get("--max-tokens-valid")
+
+    assert size_under({}) == "6000"
+    assert size_under({"--max-tokens": "300"}) is size_under({"--batch-size": "8"}) is None
+    assert size_under({"--max-tokens": "300", "--max-tokens-valid": "400"}) == "400"
+
+
 def test_the_schedule_ends_with_the_last_epoch_on_several_ranks(prepared):
     def updates(flags):
         flags = flags_in(f"--max-epoch 2 --batch-size 10 {flags}")
