@@ -17,7 +17,7 @@ test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/python -m compileall -q fairseq_s2sdm compat  # for the many commands that the tests start
+	$(BIN)/python -m compileall -q s2sdm fairseq_s2sdm compat  # for the many commands that the tests start
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-quick: install

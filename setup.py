@@ -44,7 +44,7 @@ setup(
     long_description_content_type="text/markdown",
     license="MIT",
     python_requires=">=3.10",
-    packages=[*find_packages(include=["fairseq_s2sdm*"]), "fairseq_s2sdm_compat"],
+    packages=[*find_packages(include=["s2sdm*", "fairseq_s2sdm*"]), "fairseq_s2sdm_compat"],
     package_dir={"fairseq_s2sdm_compat": "compat/fairseq_s2sdm_compat"},
     package_data={"": ["*.html", "*.css"]},
     cmdclass={"build_py": BuildWithStartupHook},

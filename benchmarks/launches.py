@@ -27,7 +27,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from fairseq_s2sdm.engine import grid
+from s2sdm import grid
 
 SETTINGS = {"mle": NAMED["mle"], "rdrop": NAMED["rdrop"], "dm": DM}
 COMMON = (
@@ -72,7 +72,7 @@ class Counts:
 
     def add(self, launches: int, waits: int) -> None:
         frame = sys._getframe()
-        while frame and not frame.f_globals.get("__name__", "").startswith("fairseq_s2sdm."):
+        while frame and "s2sdm." not in frame.f_globals.get("__name__", ""):
             frame = frame.f_back
         line = f"{frame.f_globals['__name__']}:{frame.f_lineno}" if frame else "fairseq"
         self.launches[line] += launches

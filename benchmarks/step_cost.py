@@ -21,9 +21,9 @@ from fairseq.trainer import Trainer
 
 from fairseq_s2sdm.experiments.flags import as_words
 from fairseq_s2sdm.experiments.methods import METHODS
-from fairseq_s2sdm.matching.flags import settings_in_force
-from fairseq_s2sdm.matching.stages import MOST_STRENGTH
+from fairseq_s2sdm.plugin.matching_flags import settings_in_force
 from fairseq_s2sdm.text.recipe import MODEL
+from s2sdm.stages import MOST_STRENGTH
 
 MODELS = {"small": MODEL, "iwslt": "--arch transformer_iwslt_de_en"}
 NAMED = {name: " ".join(as_words(method.flags)) for name, method in METHODS.items()}
@@ -103,7 +103,7 @@ def one_round(trainers: dict[str, Trainer], batch: dict) -> dict[str, float]:
 
 def bare_seconds(trainer: Trainer, times: dict[str, float]) -> float:
     """An update with N stock encoder passes and N × M decoder passes, and nothing added."""
-    sources, targets = (side.samples for side in trainer.get_criterion().sides)
+    sources, targets = (side.samples for side in trainer.get_criterion().matcher.sides)
     decoder = times["both"] - times["encoder"]
     return times["mle"] + (sources - 1) * times["encoder"] + (sources * targets - 1) * decoder
 

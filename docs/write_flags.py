@@ -11,7 +11,8 @@ from fairseq.tasks import TASK_DATACLASS_REGISTRY
 from fairseq.tasks.translation import TranslationConfig
 
 import fairseq_s2sdm
-from fairseq_s2sdm.matching.flags import DEFAULTS, PRESETS
+from fairseq_s2sdm.plugin.matching_flags import IN_PRESETS, by_data
+from s2sdm.settings import PRESETS
 
 INTRODUCTION = """\
 # Flags of fairseq-train
@@ -41,9 +42,9 @@ def table(config: type) -> str:
 
 def presets() -> str:
     rows = [["Flag", "Default", *(f"`{name}`" for name in PRESETS)], ["---"] * (2 + len(PRESETS))]
-    for name, default in DEFAULTS.items():
-        values = [default, *(preset.get(name, "") for preset in PRESETS.values())]
-        rows.append([f"`--{name.replace('_', '-')}`", *map(str, values)])
+    for name in IN_PRESETS:
+        values = [by_data(name, preset) * (name in own) for preset, own in PRESETS.items()]
+        rows.append([f"`--dm-{name.replace('_', '-')}`", by_data(name), *values])
     lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     return f"\n## `--dm-preset`\n\nAn empty cell leaves the default.\n\n{lines}"
 

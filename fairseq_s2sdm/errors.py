@@ -1,6 +1,3 @@
-class UserError(SystemExit, ValueError):
-    """A setting or an input that cannot work. The message names it and says what would.
+from s2sdm.errors import UserError
 
-    Programs catch it as a `ValueError`. Uncaught, under fairseq's commands as under ours, it ends
-    the process with status 1 and its message alone, because it is also a `SystemExit`.
-    """
+__all__ = ["UserError"]

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from fairseq_s2sdm.errors import UserError
+from s2sdm.errors import refuse_newer_format
 
 Parsed = TypeVar("Parsed")
 
@@ -97,14 +98,6 @@ def read_versioned(path: Path, newest: int, parse: Callable[[Any], Parsed]) -> P
         raise
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged ({error!r})") from None
-
-
-def refuse_newer_format(name: Path | str, version: int, newest: int) -> None:
-    if version > newest:
-        raise UserError(
-            f"{name} has format version {version}, and this fairseq-s2sdm reads up to version "
-            f"{newest}. Upgrade fairseq-s2sdm."
-        )
 
 
 def link_from(folder: Path, target: Path) -> str:

@@ -19,5 +19,5 @@ def plain_arithmetic():
 @pytest.fixture(autouse=True)
 def log_reaches_pytest():
     """A command, run by an earlier test or fixture, points our logger at its standard error."""
-    logger = logging.getLogger("fairseq_s2sdm")
-    logger.handlers, logger.propagate = [], True
+    for logger in map(logging.getLogger, ("s2sdm", "fairseq_s2sdm")):
+        logger.handlers, logger.propagate = [], True

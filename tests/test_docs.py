@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from fairseq_s2sdm.augmenters.base import AUGMENTERS
 from fairseq_s2sdm.cli.main import main
+from s2sdm.augmenters.base import AUGMENTERS
 from tests import commands, toy
 
 ROOT = Path(__file__).parents[1]

@@ -8,8 +8,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from fairseq_s2sdm.engine import grid, host
-from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.plugin.data import batch_of
+from s2sdm import grid, host
+from s2sdm.batch import Batch
 from tests import toy
 
 
@@ -90,9 +91,9 @@ def test_the_grid_waits_once_however_many_chunks_it_has(gpu, monkeypatch, logits
 def test_swaps_cost_one_transfer_each_way(tmp_path, request):
     data = toy.write_folder(tmp_path, toy.word_for_word(50))
     trainer, batches = toy.start_training(data, f"{toy.DM} --dm-swap-rate 1")
-    swaps = trainer.get_criterion().pair_augmenters[-1]
+    swaps = trainer.get_criterion().matcher.pair_augmenters[-1]
     swaps.swapper.remembered.clear()  # so that it aligns them too
-    real, gpu = Batch.from_sample(batches[0], trainer.task), request.getfixturevalue("gpu")
+    real, gpu = batch_of(batches[0], trainer.task), request.getfixturevalue("gpu")
     batch = Batch(real.source.to(gpu.device), real.target.to(gpu.device), real.start, real.pad)
     assert gpu.cost(lambda: swaps(batch)) == (3, 1)
     assert swaps(batch).target.ne(batch.target).any()

@@ -1,24 +1,25 @@
 """Imports point one way."""
 
 import ast
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-# Lowest first. The translation task lives with its text, but is built on the engine.
+# Lowest first.
 LAYERS = [
-    *("errors", "files", "padding", "pages", "text", "metrics", "models", "speed", "engine"),
-    *("text.task", "augmenters", "matching", "rivals", "captioning", "inference", "experiments"),
-    "cli",
+    *("errors", "files", "pages", "text", "metrics", "models", "speed", "plugin", "rivals"),
+    *("captioning", "inference", "experiments", "cli"),
 ]
+KIN_OF_TORCH = {"torch", "numpy", "regex", "rapidfuzz"}
 
 
-def imported_by(file):
-    """Full names of what the file takes from the package, in functions too."""
+def imported_by(file, package="fairseq_s2sdm."):
+    """Full names of what the file takes from a package, in functions too."""
     for node in ast.walk(ast.parse(file.read_text("utf-8"))):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             names = (prefix + alias.name for alias in node.names)
-            yield from (name for name in names if name.startswith("fairseq_s2sdm."))
+            yield from (name for name in names if name.startswith(package))
 
 
 def layer_of(name):
@@ -38,3 +39,9 @@ def test_no_module_imports_from_a_higher_layer():
 def test_the_repairs_to_fairseq_need_nothing_of_the_package():
     importing = [file.name for file in ROOT.glob("compat/*/*.py") if any(imported_by(file))]
     assert importing == ["launcher.py"]
+
+
+def test_the_method_imports_only_torch_and_its_kin():
+    files = set(ROOT.glob("s2sdm/**/*.py")) - {ROOT / "s2sdm/hf.py"}
+    packages = {name.partition(".")[0] for file in files for name in imported_by(file, "")}
+    assert packages - sys.stdlib_module_names == {"s2sdm", *KIN_OF_TORCH}

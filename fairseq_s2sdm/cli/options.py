@@ -85,10 +85,10 @@ def positive_integer(text: str) -> int:
 
 def log_to_standard_error() -> None:
     """Shows our own messages, bare, and leaves standard output to results."""
-    logger = logging.getLogger("fairseq_s2sdm")
-    logger.handlers = [logging.StreamHandler(sys.stderr)]
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
+    for logger in map(logging.getLogger, ("s2sdm", "fairseq_s2sdm")):
+        logger.handlers = [logging.StreamHandler(sys.stderr)]
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
 
 
 def print_lines(lines: Iterable[str]) -> None:

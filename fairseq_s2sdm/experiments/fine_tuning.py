@@ -11,13 +11,13 @@ from typing import Any
 from fairseq.models import ARCH_MODEL_REGISTRY
 from omegaconf import OmegaConf
 
-from fairseq_s2sdm.engine.dictionaries import MODEL_FILE, stored_record
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.datasets.base import Dataset
 from fairseq_s2sdm.experiments.flags import Flags, whole_number
 from fairseq_s2sdm.inference.checkpoint_file import task_setting
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.models import pretrained
+from fairseq_s2sdm.plugin.dictionaries import MODEL_FILE, stored_record
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.inheritance import Inheritance
 from fairseq_s2sdm.text.parents import ADAPTER_SETTINGS

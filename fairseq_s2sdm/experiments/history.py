@@ -15,7 +15,7 @@ LOG_LINE = re.compile(
 )
 STREAMS = {"train_inner": "train", "valid": "valid"}  # fairseq's loggers, and our names
 KEYS = ("loss", "nll_loss", *HEADINGS, "source_edit_rate", "target_edit_rate", "ess", "mle_only")
-WARNING_LOGGERS = ("fairseq_s2sdm.", "fairseq.tasks.fairseq_task")  # the second skips long pairs
+WARNING_LOGGERS = ("s2sdm.", "fairseq_s2sdm.", "fairseq.tasks.fairseq_task")  # it skips long pairs
 
 Record = dict[str, float]
 Curves = dict[str, list[Record]]

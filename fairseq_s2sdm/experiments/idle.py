@@ -8,14 +8,15 @@ from pathlib import Path
 
 from fairseq.criterions import CRITERION_DATACLASS_REGISTRY, CRITERION_REGISTRY
 
-from fairseq_s2sdm.engine.base import TrainingCriterion
-from fairseq_s2sdm.engine.flags import as_flag, asked_for, idle_message
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.flags import Flags, without
 from fairseq_s2sdm.experiments.methods import Method
 from fairseq_s2sdm.experiments.recipe import Recipe
 from fairseq_s2sdm.inference.checkpoint_file import read_checkpoint
-from fairseq_s2sdm.matching.needs import trained_kinds
+from fairseq_s2sdm.plugin.base import TrainingCriterion
+from fairseq_s2sdm.plugin.flags import asked_for, idle_message
+from fairseq_s2sdm.plugin.needs import trained_kinds
+from s2sdm.settings import as_flag
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from typing import NoReturn
 from fairseq import options, utils
 from fairseq.criterions import CRITERION_REGISTRY
 
-from fairseq_s2sdm.engine.base import TrainingCriterion
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.back_translation import ReverseRun
 from fairseq_s2sdm.experiments.datasets import as_trained
@@ -22,6 +21,7 @@ from fairseq_s2sdm.experiments.methods import BASELINE, METHODS, Method
 from fairseq_s2sdm.experiments.recipe import RESERVED, Recipe, check_all_used, make_recipe
 from fairseq_s2sdm.experiments.run import Run
 from fairseq_s2sdm.experiments.run_folders import RunFolders
+from fairseq_s2sdm.plugin.base import TrainingCriterion
 
 MAX_RUNS = 2_000
 FINETUNE = "--finetune-from-model"

@@ -9,16 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 from fairseq.data import data_utils
 
-from fairseq_s2sdm.engine.dictionaries import SIDES
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.datasets.base import HEADINGS, Dataset
 from fairseq_s2sdm.experiments.fine_tuning import Start
 from fairseq_s2sdm.experiments.flags import OFF, Flags, flags_in, refuse, whole_number, without
 from fairseq_s2sdm.experiments.methods import Method
-from fairseq_s2sdm.matching.flags import settings_in_force
-from fairseq_s2sdm.matching.sides import pretrains
-from fairseq_s2sdm.matching.stages import default_warmup
+from fairseq_s2sdm.plugin.matching_flags import settings_in_force
 from fairseq_s2sdm.speed.updates import tight_order
+from s2sdm.protocols import SIDES
+from s2sdm.sides import pretrains
+from s2sdm.stages import default_warmup
 
 EVERY_RUN = flags_in(
     "--user-dir fairseq_s2sdm --lr-scheduler polynomial_decay --num-workers 0"

@@ -16,9 +16,10 @@ from fairseq_s2sdm.experiments.plan import Plan
 from fairseq_s2sdm.experiments.run import Run
 from fairseq_s2sdm.experiments.score import FinishedRun, ScoredMethod, cautions
 from fairseq_s2sdm.experiments.verdict import gap_between, headline, judge
-from fairseq_s2sdm.files import read_json, refuse_newer_format
+from fairseq_s2sdm.files import read_json
 from fairseq_s2sdm.inference.practice import BEAM
 from fairseq_s2sdm.metrics.wholeness import described
+from s2sdm.errors import refuse_newer_format
 
 FORMAT_VERSION = 2
 RESULTS_FILE = "results.json"

@@ -6,6 +6,7 @@ from pathlib import Path
 import fairseq_s2sdm_compat
 
 import fairseq_s2sdm
+import s2sdm
 from fairseq_s2sdm.experiments.run import Run
 from fairseq_s2sdm.files import file_lines, write_lines
 
@@ -19,10 +20,11 @@ IDLE_IN_A_RUN = (
 
 
 def present_revision(run: Run) -> str:
-    """A hash of the source of the package, of its repairs to fairseq, and of any --user-dir."""
+    """A hash of the source of both packages, of the repairs to fairseq, and of any --user-dir."""
     own, repairs = (Path(each.__path__[0]) for each in (fairseq_s2sdm, fairseq_s2sdm_compat))
     sources = [
         *(file for file in _sources(own) if not _is_idle(file.relative_to(own))),
+        *_sources(Path(s2sdm.__path__[0])),
         *_sources(repairs),
     ]
     if (user_dir := str(run.flags["--user-dir"])) != fairseq_s2sdm.__name__:

@@ -11,15 +11,15 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
-from fairseq_s2sdm.augmenters.alignment import LONGEST_SENTENCE, TokenPair, learn_alignment
-from fairseq_s2sdm.augmenters.swaps import PhraseSwapper
-from fairseq_s2sdm.engine.dictionaries import SIDES
-from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_folder
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.paraphraser import Paraphraser
 from fairseq_s2sdm.text.text import Pair
+from s2sdm.augmenters.alignment import LONGEST_SENTENCE, TokenPair, learn_alignment
+from s2sdm.augmenters.swaps import PhraseSwapper
+from s2sdm.distributed import private_randomness
+from s2sdm.protocols import SIDES
 
 LINES_AT_ONCE = 1000
 SUBWORDS_PER_BATCH = 4000
@@ -67,7 +67,7 @@ def relearn_swapper(
     source, target = (state["criterion"][side]["weights"]["token_counts"] for side in SIDES)
     dictionaries = data.source_dictionary, data.target_dictionary
     prefix = state["cfg"].criterion.ignore_prefix_size
-    alignment = learn_alignment(pair_at, size, dictionaries, (source, target), prefix)
+    alignment = learn_alignment(pair_at, size, dictionaries, (source, target), (0, prefix))
     return None if alignment is None else PhraseSwapper(alignment)
 
 

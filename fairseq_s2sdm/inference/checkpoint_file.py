@@ -11,7 +11,6 @@ from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_REGISTRY, BaseFairseqModel
 from omegaconf import OmegaConf
 
 from fairseq_s2sdm.captioning.task import pack_backbone
-from fairseq_s2sdm.engine.dictionaries import MODEL_FILE
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.guard import (
     not_whole,
@@ -20,6 +19,7 @@ from fairseq_s2sdm.inference.guard import (
     without_paths,
 )
 from fairseq_s2sdm.models.embeddings import grown_to_fit
+from fairseq_s2sdm.plugin.dictionaries import MODEL_FILE
 from fairseq_s2sdm.text.settings import FolderSettings
 
 

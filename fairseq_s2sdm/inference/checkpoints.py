@@ -14,13 +14,6 @@ from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from fairseq.utils import split_paths
 
 from fairseq_s2sdm.captioning.task import TASK_NAME as CAPTIONING
-from fairseq_s2sdm.engine.dictionaries import (
-    RECORD,
-    has_grown,
-    record_of,
-    require_same_dictionaries,
-    stored_record,
-)
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_folder
 from fairseq_s2sdm.inference.checkpoint_file import (
@@ -38,6 +31,13 @@ from fairseq_s2sdm.inference.language_tags import (
     with_language_tags,
 )
 from fairseq_s2sdm.inference.practice import Practice, save_practices
+from fairseq_s2sdm.plugin.dictionaries import (
+    RECORD,
+    has_grown,
+    record_of,
+    require_same_dictionaries,
+    stored_record,
+)
 from fairseq_s2sdm.text.binarized import dictionary_path
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.habits import habits_in

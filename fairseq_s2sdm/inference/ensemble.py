@@ -15,10 +15,10 @@ from fairseq.sequence_generator import EnsembleModel
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from fairseq_s2sdm.engine.sampling import SHRINK_AT
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.practice import Practice
+from fairseq_s2sdm.plugin.sampling import SHRINK_AT
 from fairseq_s2sdm.speed.arithmetic import fastest_arithmetic
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.settings import TextOptions

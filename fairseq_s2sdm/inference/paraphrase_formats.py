@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import regex
 from rapidfuzz.distance import Levenshtein
 
-from fairseq_s2sdm.augmenters.vocabulary import UNSPACED
 from fairseq_s2sdm.inference.paraphraser import Paraphrase
 from fairseq_s2sdm.text.readers.tables import as_cell
+from s2sdm.vocabulary import UNSPACED
 
 FORMAT_VERSION = 1  # of the JSON records and the TSV columns
 TERMINAL_CONTROLS = regex.compile(r"[\p{Cc}\u202a-\u202e\u2066-\u2069]")

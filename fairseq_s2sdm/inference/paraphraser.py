@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from fairseq.data.data_utils import batch_by_size, collate_tokens
 
-from fairseq_s2sdm.augmenters.storage import restore_augmenter
-from fairseq_s2sdm.engine.dictionaries import SIDES
-from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.pipeline import shows_moses
 from fairseq_s2sdm.text.settings import TextOptions
 from fairseq_s2sdm.text.subwords import cut_to_fit
+from s2sdm.augmenters.storage import restore_augmenter
+from s2sdm.distributed import private_randomness
+from s2sdm.protocols import SIDES
 
 logger = logging.getLogger(__name__)
 

@@ -15,13 +15,14 @@ from fairseq.data.data_utils import batch_by_size
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from fairseq_s2sdm.engine.back_translated import CANDIDATES
-from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.sampling import draw_tokens, sample_targets
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.ensemble import TEMPERATURE, TOP_TOKENS
+from fairseq_s2sdm.plugin.back_translated import CANDIDATES
+from fairseq_s2sdm.plugin.sampling import sample_targets
 from fairseq_s2sdm.text.binarized import lengths_of
 from fairseq_s2sdm.text.folder import MONOLINGUAL
+from s2sdm.augmenters.base import draw_tokens
+from s2sdm.batch import Batch
 
 BATCH_TOKENS = {"cpu": 8000, "cuda": 40_000}
 MOST_LOGITS = 2**24  # at one step, which bounds the rows under a large vocabulary

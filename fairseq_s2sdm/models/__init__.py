@@ -1,9 +1,10 @@
-"""Our architectures. Importing the package registers them with fairseq."""
+"""Our architectures, and the augmenter that is one of them. Importing registers them all."""
 
 from fairseq_s2sdm.models import (
     att2in,
     attention_gru,
     pretrained,
+    rnn_augmenter,
     show_and_tell,
     soft_attention,
     sutskever_lstm,
@@ -13,6 +14,7 @@ __all__ = [
     "att2in",
     "attention_gru",
     "pretrained",
+    "rnn_augmenter",
     "show_and_tell",
     "soft_attention",
     "sutskever_lstm",

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from fairseq_s2sdm.models.image_model import ImageEncoder, ImageModel
 from fairseq_s2sdm.models.recurrent_decoder import RecurrentDecoder, additive_attention
-from fairseq_s2sdm.padding import padded_regions
+from s2sdm.padding import padded_regions
 
 
 @dataclass

@@ -22,7 +22,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.models import gru_loops
 from fairseq_s2sdm.models.recurrent_decoder import RecurrentDecoder, additive_attention
-from fairseq_s2sdm.padding import padding_order, reorder_time
+from s2sdm.padding import padding_order, reorder_time
 
 
 @dataclass

@@ -33,8 +33,8 @@ from fairseq_s2sdm.models.parent_network import (
     merge_adapters,
     spare_from_autocast,
 )
-from fairseq_s2sdm.padding import repad
 from fairseq_s2sdm.text.parent_tags import SOURCE, TARGET, is_written, tag_of
+from s2sdm.padding import repad
 
 logger = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from fairseq.models.lstm import LSTMEncoder
 from torch import Tensor, nn
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.padding import padding_order, reorder_time, repad
+from s2sdm.padding import padding_order, reorder_time, repad
 
 INITIAL_RANGE = 0.08
 State = tuple[Tensor, Tensor]  # hidden states and cells, each (layers, batch, width)

@@ -18,19 +18,22 @@ from fairseq.data import Dictionary
 from omegaconf import II
 from torch import Tensor, nn
 
-from fairseq_s2sdm.engine.base import Log, anchored
-from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.corpus import Corpus
-from fairseq_s2sdm.engine.dictionaries import dictionary_hash
-from fairseq_s2sdm.engine.distributed import private_randomness, sum_over_ranks
-from fairseq_s2sdm.engine.flags import MOST_SAMPLES, Needs, TrainingCriterionConfig, flag, unless
-from fairseq_s2sdm.engine.grid import Chunk, Scored, decode_grid, full_precision, score_chunks
-from fairseq_s2sdm.engine.sampling import sample_targets, without_dropout
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.files import refuse_newer_format
-from fairseq_s2sdm.matching.optimiser import AugmenterOptimiser
 from fairseq_s2sdm.models.attention_gru import AttentionGRUConfig, AttentionGRUModel
+from fairseq_s2sdm.plugin.base import anchored
+from fairseq_s2sdm.plugin.data import corpus_of
+from fairseq_s2sdm.plugin.flags import Needs, TrainingCriterionConfig, unless
+from fairseq_s2sdm.plugin.model import FairseqModel
+from fairseq_s2sdm.plugin.sampling import sample_targets, without_dropout
 from fairseq_s2sdm.rivals.policy_gradient import PolicyGradientCriterion
+from s2sdm.batch import Batch
+from s2sdm.distributed import private_randomness, sum_over_ranks
+from s2sdm.errors import refuse_newer_format
+from s2sdm.figures import Log
+from s2sdm.grid import Chunk, Scored, decode_grid, full_precision, score_chunks
+from s2sdm.optimiser import AugmenterOptimiser
+from s2sdm.settings import MOST_SAMPLES, flag
+from s2sdm.vocabulary import dictionary_hash
 
 logger = logging.getLogger(__name__)
 
@@ -65,10 +68,6 @@ class ActorCriticConfig(TrainingCriterionConfig):
         0.2, "how far the critic's slow copy moves to it in an update", lowest=0, highest=1
     )
 
-    max_tokens: Optional[int] = II("dataset.max_tokens")
-    batch_size: Optional[int] = II("dataset.batch_size")
-    required_batch_size_multiple: int = II("dataset.required_batch_size_multiple")
-    update_freq: Any = II("optimization.update_freq")
     max_update: int = II("optimization.max_update")
     max_epoch: int = II("optimization.max_epoch")
 
@@ -103,9 +102,9 @@ class ActorCriticCriterion(PolicyGradientCriterion):
         }
 
     def begin_training(self, model: Any) -> None:
-        cfg, corpus = self.cfg, Corpus(self.task, model, self.cfg)
+        cfg, corpus = self.cfg, corpus_of(self.task, model, self.cfg)
         self.critic.move_to(corpus.device)
-        in_epochs = cfg.max_epoch and cfg.max_epoch * corpus.updates_per_epoch()
+        in_epochs = cfg.max_epoch and cfg.max_epoch * corpus.updates_per_epoch
         budget = min(cfg.max_update or math.inf, in_epochs or math.inf)
         default = int(min(WARMUP_SHARE * budget, LONGEST_WARMUP))
         self.warmup = default if cfg.actor_critic_warmup is None else cfg.actor_critic_warmup
@@ -164,7 +163,7 @@ class ActorCriticCriterion(PolicyGradientCriterion):
             return -(policy * values.detach()).sum(), figures
 
         with torch.set_grad_enabled(torch.is_grad_enabled() and self.mle_share < 1):
-            grid = decode_grid(model, batch, batch.source.unsqueeze(1), samples)
+            grid = decode_grid(FairseqModel(model), batch, batch.source.unsqueeze(1), samples)
             scored = score_chunks(grid, loss_of)
         if teaches:
             with full_precision(rows.device):

@@ -17,12 +17,16 @@ import torch.nn.functional as F
 from fairseq.criterions import register_criterion
 from torch import Tensor
 
-from fairseq_s2sdm.engine.base import Log, TrainingCriterion
-from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.flags import MOST_SAMPLES, Needs, TrainingCriterionConfig, flag, unless
-from fairseq_s2sdm.engine.grid import Chunk, Scored, encode, score_grid
-from fairseq_s2sdm.engine.sampling import next_token, policy_surrogate, without_dropout
-from fairseq_s2sdm.metrics.rewards import last_tokens, sentence_bleu
+from fairseq_s2sdm.metrics.rewards import last_tokens
+from fairseq_s2sdm.plugin.base import TrainingCriterion
+from fairseq_s2sdm.plugin.flags import Needs, TrainingCriterionConfig, unless
+from fairseq_s2sdm.plugin.model import FairseqModel
+from fairseq_s2sdm.plugin.sampling import next_token, policy_surrogate, without_dropout
+from s2sdm.batch import Batch
+from s2sdm.figures import Log
+from s2sdm.grid import Chunk, Scored, score_grid
+from s2sdm.settings import MOST_SAMPLES, flag
+from s2sdm.similarity import sentence_bleu
 
 MARGIN = 1.0
 FIRST_BEAM = 2
@@ -86,7 +90,7 @@ class BeamSearchOptimisationCriterion(TrainingCriterion):
             return losses.sum(), figures
 
         pair = batch.source.unsqueeze(1), batch.target.unsqueeze(1)
-        likelihood, figures = score_grid(model, batch, *pair, loss_of)
+        likelihood, figures = score_grid(FairseqModel(model), batch, *pair, loss_of)
         # The search and its gradient must see the same scores, and so no dropout.
         with without_dropout(model), self.randomness(batch.target.device):
             found = search(model, batch, self.beam)
@@ -101,8 +105,8 @@ def search(model: Any, batch: Batch, beam: int) -> Violations:
     target, pad, (size, time) = batch.target, batch.pad, batch.target.shape
     lengths, ends = target.ne(pad).sum(dim=1), last_tokens(target, pad).unsqueeze(1)
     pairs, steps = (torch.arange(count, device=target.device) for count in (size, time))
-    encoded, places = encode(model, batch, batch.source)
-    encoded = model.encoder.reorder_encoder_out(encoded, places.repeat_interleave(beam + 1))
+    examples = torch.arange(size, device=target.device).repeat_interleave(beam + 1)
+    encoded = FairseqModel(model).encode(batch, batch.source, examples)
     caches: dict[str, Any] = {}
 
     tokens = target.new_full((size, beam + 1, time), pad)

@@ -6,16 +6,15 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from fairseq_s2sdm.engine.base import Log, TrainingCriterion
-from fairseq_s2sdm.engine.batch import Batch, FeatureTask
-from fairseq_s2sdm.engine.grid import Chunk, Scored, score_grid
-from fairseq_s2sdm.engine.sampling import (
-    Policy,
-    policy_surrogate,
-    sample_targets,
-    without_dropout,
-)
-from fairseq_s2sdm.metrics.rewards import DeltaBleu, Reward
+from fairseq_s2sdm.metrics.rewards import DeltaBleu
+from fairseq_s2sdm.plugin.base import TrainingCriterion
+from fairseq_s2sdm.plugin.data import FeatureTask
+from fairseq_s2sdm.plugin.model import FairseqModel
+from fairseq_s2sdm.plugin.sampling import Policy, policy_surrogate, sample_targets, without_dropout
+from s2sdm.batch import Batch
+from s2sdm.figures import Log
+from s2sdm.grid import Chunk, Scored, score_grid
+from s2sdm.protocols import Reward
 
 
 class PolicyGradientCriterion(TrainingCriterion):
@@ -79,7 +78,7 @@ class PolicyGradientCriterion(TrainingCriterion):
         # With no weight on it, the pass only serves the log.
         with torch.set_grad_enabled(torch.is_grad_enabled() and bool(weights.any())):
             pair = batch.source.unsqueeze(1), batch.target.unsqueeze(1)
-            return score_grid(model, batch, *pair, loss_of)
+            return score_grid(FairseqModel(model), batch, *pair, loss_of)
 
     def policy_gradient(
         self, model: Any, batch: Batch, given: Tensor, lengths: Tensor

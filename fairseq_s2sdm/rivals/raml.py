@@ -9,13 +9,16 @@ from fairseq.criterions import register_criterion
 from fairseq.data import Dictionary
 from torch import Tensor
 
-from fairseq_s2sdm.augmenters.base import AugmenterSettings
-from fairseq_s2sdm.augmenters.uniform import UniformAugmenter
-from fairseq_s2sdm.engine.base import Log, TrainingCriterion
-from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.corpus import Corpus
-from fairseq_s2sdm.engine.flags import MOST_SAMPLES, TrainingCriterionConfig, flag
-from fairseq_s2sdm.engine.grid import Chunk, Scored, score_grid
+from fairseq_s2sdm.plugin.base import TrainingCriterion
+from fairseq_s2sdm.plugin.data import corpus_of
+from fairseq_s2sdm.plugin.flags import TrainingCriterionConfig
+from fairseq_s2sdm.plugin.model import FairseqModel
+from s2sdm.augmenters.base import AugmenterSettings
+from s2sdm.augmenters.uniform import UniformAugmenter
+from s2sdm.batch import Batch
+from s2sdm.figures import Log
+from s2sdm.grid import Chunk, Scored, score_grid
+from s2sdm.settings import MOST_SAMPLES, flag
 
 
 @dataclass
@@ -41,7 +44,7 @@ class RAMLCriterion(TrainingCriterion):
         )
 
     def begin_training(self, model: Any) -> None:
-        self.sampler.substitutes.fit(Corpus(self.task, model, self.cfg), "target")
+        self.sampler.substitutes.fit(corpus_of(self.task, model, self.cfg), "target")
 
     def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
         count = self.cfg.raml_samples
@@ -53,7 +56,8 @@ class RAMLCriterion(TrainingCriterion):
             losses, figures = self.token_losses(chunk, reading.scores, reading.sums, 1 / count)
             return losses.sum() / count, figures
 
-        loss, figures = score_grid(model, batch, batch.source.unsqueeze(1), targets, loss_of)
+        sources = batch.source.unsqueeze(1)
+        loss, figures = score_grid(FairseqModel(model), batch, sources, targets, loss_of)
         figures["target_edit_rate"] = targets.ne(batch.target.unsqueeze(1)).sum()
         figures["target_editable"] = count * self.sampler.substitutes.editable(batch.target).sum()
         return loss, figures

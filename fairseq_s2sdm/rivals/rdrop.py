@@ -9,10 +9,14 @@ import torch
 from fairseq.criterions import register_criterion
 from torch import Tensor
 
-from fairseq_s2sdm.engine.base import Log, TrainingCriterion, ramp
-from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.flags import Needs, TrainingCriterionConfig, flag, unless
-from fairseq_s2sdm.engine.grid import Chunk, Scored, score_grid
+from fairseq_s2sdm.plugin.base import TrainingCriterion
+from fairseq_s2sdm.plugin.flags import Needs, TrainingCriterionConfig, unless
+from fairseq_s2sdm.plugin.model import FairseqModel
+from s2sdm.batch import Batch
+from s2sdm.figures import Log
+from s2sdm.grid import Chunk, Scored, score_grid
+from s2sdm.settings import flag
+from s2sdm.stages import ramp
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +51,8 @@ class RDropCriterion(TrainingCriterion):
             figures["divergence"] = reading.divergence / math.log(2)
             return losses.sum() + alpha * reading.divergence, figures
 
-        twice = torch.stack([batch.source] * 2, dim=1)
-        loss, figures = score_grid(model, batch, twice, batch.target.unsqueeze(1), loss_of)
+        twice, target = torch.stack([batch.source] * 2, dim=1), batch.target.unsqueeze(1)
+        loss, figures = score_grid(FairseqModel(model), batch, twice, target, loss_of)
         if not self.dropout_checked and (
             figures["divergence"] < ROUNDING * batch.scored(batch.target).sum()
         ):

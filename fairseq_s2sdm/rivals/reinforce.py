@@ -7,9 +7,10 @@ import torch
 from fairseq.criterions import register_criterion
 from torch import Tensor
 
-from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.flags import MOST_SAMPLES, Needs, TrainingCriterionConfig, flag, unless
+from fairseq_s2sdm.plugin.flags import Needs, TrainingCriterionConfig, unless
 from fairseq_s2sdm.rivals.policy_gradient import PolicyGradientCriterion
+from s2sdm.batch import Batch
+from s2sdm.settings import MOST_SAMPLES, flag
 
 
 @dataclass

@@ -11,17 +11,12 @@ from typing import Any, Optional
 from fairseq.criterions import register_criterion
 from torch import Tensor
 
-from fairseq_s2sdm.engine.batch import Batch, FeatureTask
-from fairseq_s2sdm.engine.flags import (
-    MOST_SAMPLES,
-    Needs,
-    TrainingCriterionConfig,
-    flag,
-    refuse,
-    unless,
-)
-from fairseq_s2sdm.engine.sampling import sample_targets
+from fairseq_s2sdm.plugin.data import FeatureTask
+from fairseq_s2sdm.plugin.flags import Needs, TrainingCriterionConfig, unless
+from fairseq_s2sdm.plugin.sampling import sample_targets
 from fairseq_s2sdm.rivals.policy_gradient import PolicyGradientCriterion
+from s2sdm.batch import Batch
+from s2sdm.settings import MOST_SAMPLES, flag, refuse
 
 IMAGE_TEMPERATURE = 0.5
 

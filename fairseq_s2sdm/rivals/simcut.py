@@ -10,12 +10,16 @@ import torch
 from fairseq.criterions import register_criterion
 from torch import Tensor, nn
 
-from fairseq_s2sdm.engine.base import Log, TrainingCriterion, ramp
-from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.flags import Needs, TrainingCriterionConfig, flag, unless
-from fairseq_s2sdm.engine.grid import Chunk, Scored, decode_grid, score_chunks
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.metrics.rewards import last_tokens
+from fairseq_s2sdm.plugin.base import TrainingCriterion
+from fairseq_s2sdm.plugin.flags import Needs, TrainingCriterionConfig, unless
+from fairseq_s2sdm.plugin.model import FairseqModel
+from s2sdm.batch import Batch
+from s2sdm.figures import Log
+from s2sdm.grid import Chunk, Scored, decode_grid, score_chunks
+from s2sdm.settings import flag
+from s2sdm.stages import ramp
 
 
 @dataclass
@@ -62,10 +66,10 @@ class SimCutCriterion(TrainingCriterion):
             return losses.sum() + alpha * divergence, figures
 
         pair = batch.source.unsqueeze(1), batch.target.unsqueeze(1)
-        grid = decode_grid(model, batch, *pair)
+        grid = decode_grid(FairseqModel(model), batch, *pair)
         marks = torch.cat([batch.start, last_tokens(batch.source, batch.pad)])
         with self.randomness(batch.target.device), tokens_cut(model, self.cfg.simcut_rate, marks):
-            cut_features = decode_grid(model, batch, *pair).features
+            cut_features = decode_grid(FairseqModel(model), batch, *pair).features
         both = torch.cat([grid.features, cut_features], dim=2)
         return score_chunks(replace(grid, features=both), loss_of)
 

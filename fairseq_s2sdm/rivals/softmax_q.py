@@ -15,14 +15,17 @@ from fairseq.criterions import register_criterion
 from fairseq.data import Dictionary
 from torch import Tensor
 
-from fairseq_s2sdm.augmenters.base import AugmenterSettings
-from fairseq_s2sdm.augmenters.uniform import UniformAugmenter
-from fairseq_s2sdm.engine.base import Log, TrainingCriterion
-from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.engine.corpus import Corpus
-from fairseq_s2sdm.engine.flags import MOST_SAMPLES, TrainingCriterionConfig, flag
-from fairseq_s2sdm.engine.grid import Chunk, Scored, score_grid
 from fairseq_s2sdm.metrics.rewards import DeltaBleu
+from fairseq_s2sdm.plugin.base import TrainingCriterion
+from fairseq_s2sdm.plugin.data import corpus_of
+from fairseq_s2sdm.plugin.flags import TrainingCriterionConfig
+from fairseq_s2sdm.plugin.model import FairseqModel
+from s2sdm.augmenters.base import AugmenterSettings
+from s2sdm.augmenters.uniform import UniformAugmenter
+from s2sdm.batch import Batch
+from s2sdm.figures import Log
+from s2sdm.grid import Chunk, Scored, score_grid
+from s2sdm.settings import MOST_SAMPLES, flag
 
 LONGEST_NGRAM = 4
 
@@ -50,7 +53,7 @@ class SoftmaxQCriterion(TrainingCriterion):
         self.bleu = DeltaBleu(self.padding_idx, self.dictionary.eos())
 
     def begin_training(self, model: Any) -> None:
-        self.sampler.substitutes.fit(Corpus(self.task, model, self.cfg), "target")
+        self.sampler.substitutes.fit(corpus_of(self.task, model, self.cfg), "target")
 
     def training_loss(self, model: Any, batch: Batch) -> tuple[Tensor, Log]:
         with self.randomness(batch.target.device):
@@ -64,7 +67,8 @@ class SoftmaxQCriterion(TrainingCriterion):
             figures["nll_loss"] = -(shares * reading.scores.squeeze(1)).sum()
             return (shares * losses).sum(), figures
 
-        loss, figures = score_grid(model, batch, batch.source.unsqueeze(1), targets, loss_of)
+        sources = batch.source.unsqueeze(1)
+        loss, figures = score_grid(FairseqModel(model), batch, sources, targets, loss_of)
         return loss, {**figures, "reward": (weights * rewards).sum()}
 
     def candidates(self, batch: Batch, edited: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -16,13 +16,10 @@ from fairseq.modules import MultiheadAttention
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from s2sdm.padding import rounded_up
+
 NARROWEST = 16  # torch's softmax is several times slower on less than a vector of numbers
 HIDDEN = -1e9  # not infinite, since a sentence that only rounds up the batch has no token
-
-
-def rounded_up(size: int, bits: int = 5) -> int:
-    """To a number with no more significant bits."""
-    return size + -size % 2 ** max(0, size.bit_length() - bits)
 
 
 class Moved(torch.autograd.Function):

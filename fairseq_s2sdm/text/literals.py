@@ -4,7 +4,8 @@ import unicodedata
 
 import regex
 
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+from s2sdm.vocabulary import UNSPACED
+
 SPACED = rf"[^\W{UNSPACED}]"  # a letter, a mark or a digit of a script that has spaces
 # In a script without spaces, each letter counts as one.
 WORD = regex.compile(rf"(?=\p{{L}})[{UNSPACED}]\p{{M}}*|{SPACED}+")

@@ -22,11 +22,10 @@ from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import read_text, write_lines
 from fairseq_s2sdm.text.cleaning import MAX_SUBWORDS
 from fairseq_s2sdm.text.text import Pair
+from s2sdm.vocabulary import CONTINUED, WORD_START
 
 logger = logging.getLogger(__name__)
 
-CONTINUED = "@@"
-WORD_START = "▁"
 MAX_WORD_CHARACTERS = 100  # BPE's time grows with a word's length times the merges
 SENTENCE_ENDS = tuple(".!?。！？।؟።")
 CACHED_WORDS = 500_000

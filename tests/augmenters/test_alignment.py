@@ -10,8 +10,8 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from fairseq_s2sdm.augmenters.alignment import Lexicon, WordFinder, Words, joined_key
-from fairseq_s2sdm.augmenters.phrases import find_phrases
+from s2sdm.augmenters.alignment import Lexicon, WordFinder, Words, joined_key
+from s2sdm.augmenters.phrases import find_phrases
 from tests import toy
 
 

@@ -1,13 +1,12 @@
-from types import SimpleNamespace
-
 import pytest
 import torch
 from pycocoevalcap.cider.cider import Cider
 
 from fairseq_s2sdm import Batch
-from fairseq_s2sdm.augmenters.consensus import Consensus
 from fairseq_s2sdm.metrics.cider import CiderD, WordIds
 from fairseq_s2sdm.metrics.rewards import FinalCider
+from s2sdm import Settings
+from s2sdm.augmenters.consensus import Consensus
 from tests import toy
 
 IMAGES = [
@@ -20,7 +19,7 @@ def test_captions_are_drawn_by_their_cider_against_all_of_the_images():
     dictionary = toy.dictionary_of(["a", "dog", "runs", "fast", "home", "sits"])
     ids = WordIds(IMAGES, dictionary)
     (references,) = ids.blocks(end=True)
-    consensus = Consensus(SimpleNamespace(dm_consensus=0.8))
+    consensus = Consensus(Settings(consensus=0.8))
     consensus.reward, consensus.dictionary = FinalCider(CiderD([references], ids.pad)), dictionary
     torch.manual_seed(1)
     batch = consensus(Batch(None, None, None, ids.pad, references=references[[0] * 4000]))

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from fairseq_s2sdm.augmenters import alignment, copies, swaps
+from s2sdm.augmenters import alignment, copies, swaps
 from tests import toy
 
 SYLLABLES = ["ba", "ko", "mi", "ru", "ta", "ze"]

@@ -7,9 +7,9 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_s2sdm import AugmenterSettings
-from fairseq_s2sdm.augmenters import base
-from fairseq_s2sdm.augmenters.base import build_augmenter
-from fairseq_s2sdm.augmenters.storage import describe, restore_augmenter
+from s2sdm.augmenters import base
+from s2sdm.augmenters.base import build_augmenter
+from s2sdm.augmenters.storage import describe, restore_augmenter
 from tests import toy
 
 PAD, EOS, UNKNOWN = 1, 2, 3

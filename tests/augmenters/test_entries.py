@@ -6,7 +6,8 @@ import torch
 from fairseq.tasks.translation import TranslationTask
 from torch.nn.utils.rnn import pad_sequence
 
-from fairseq_s2sdm.augmenters import alignment, entries, phrases, splicing, swaps, vocabulary
+from s2sdm import vocabulary
+from s2sdm.augmenters import alignment, entries, phrases, splicing, swaps
 from tests import toy
 
 NOUNS = {f"de{letter}": f"en{letter}" for letter in "abcdefghijkl"}
@@ -38,7 +39,7 @@ def learn(pairs, word_list, max_length=100):
     sides = [pad_sequence(side, True, words.pad()) for side in zip(*rows, strict=True)]
     counts = [side.flatten().bincount(minlength=len(words))[None].float() for side in sides]
     learnt = alignment.learn_alignment(
-        rows.__getitem__, len(rows), [words] * 2, counts, 0, encoded(word_list.items(), False)
+        rows.__getitem__, len(rows), [words] * 2, counts, (0, 0), encoded(word_list.items(), False)
     )
     own = entries.Entries(learnt, [words] * 2) if word_list else None
     torch.manual_seed(1)

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from fairseq_s2sdm import AugmenterSettings, Batch
-from fairseq_s2sdm.augmenters.gaussian import GaussianAugmenter
-from fairseq_s2sdm.matching.sides import PathwiseSource
+from s2sdm import Settings
+from s2sdm.augmenters.gaussian import GaussianAugmenter
+from s2sdm.sides import PathwiseSource
 from tests import toy
 from tests.captioning import scenes
 
@@ -59,8 +60,8 @@ def test_the_gradient_has_its_closed_form(loss_scale):
     cost, logits, alpha = torch.tensor([0.0, 1, 4]), torch.tensor([0.5, 0, -1]), 0.7
     augmenter, image = augmenter_of(3), torch.tensor([[[1.0, 2, 2]]])
     augmenter.channel_logits.bias.data.copy_(logits)
-    flags = {"dm_source_samples": 200_000, "dm_source_regulariser_weight": alpha, "dm_fidelity": ""}
-    side = PathwiseSource("source", augmenter, SimpleNamespace(**flags))
+    side = PathwiseSource("source", augmenter, Settings(source_regulariser_weight=alpha))
+    side.samples = 200_000
     batch = Batch(image, None, None, pad=1, loss_scale=loss_scale)
     draw = side.draw(batch, learning=True)
     side.learn(SimpleNamespace(batch=batch, source=draw))
@@ -75,7 +76,7 @@ def test_the_criterion_gives_it_the_gradient_of_the_log_marginal(data):
     flags = f"{toy.augmenters('gaussian', 'none')} --dm-augmenter-warmup 0 --dropout 0"
     trainer, (batch, *_) = toy.start_training(data, flags, "att2in2")
     criterion, model, inputs = trainer.get_criterion(), trainer.get_model(), batch["net_input"]
-    augmenter = criterion.source.augmenter
+    augmenter = criterion.matcher.source.augmenter
     with criterion.randomness(torch.device("cpu")):
         drawn = augmenter.sample(inputs["src_tokens"], 2)
     scores = []

@@ -6,8 +6,9 @@ import random
 import pytest
 import torch
 
-from fairseq_s2sdm.engine.batch import Batch
-from fairseq_s2sdm.matching.estimator import log_marginal, score_pairs
+from fairseq_s2sdm.plugin.data import batch_of
+from fairseq_s2sdm.plugin.model import FairseqModel
+from s2sdm.estimator import log_marginal, score_pairs
 from tests import toy
 
 pytestmark = pytest.mark.slow
@@ -39,12 +40,12 @@ def run(request, tmp_path_factory):
     dataset = trainer.task.dataset("train")
     rows = torch.randperm(len(dataset), generator=torch.Generator().manual_seed(1)).view(-1, 8)
     batches = [dataset.collater([dataset[row] for row in own]) for own in rows.tolist()]
-    matching = trainer.get_criterion()
+    matching = trainer.get_criterion().matcher
     if request.param == "parallel":
         # Pre-training leaves these layers alone. At zero they leave matching little to gain.
         for layer in (matching.source.augmenter.own_token, matching.source.augmenter.gate):
             torch.nn.init.normal_(layer.weight, std=0.5)
-    everything = [Batch.from_sample(batch, trainer.task) for batch in batches]
+    everything = [batch_of(batch, trainer.task) for batch in batches]
     parts = {"held out": everything[:6], "trained on": everything[6:]}
     stream, weights = itertools.cycle(batches[6:]), {}
 
@@ -115,7 +116,7 @@ def test_each_stage_improves_its_own_objective(run, name):
                 draw(matching.source, batch, seed),
                 draw(matching.target, batch, ~seed),
             )
-            outcome = score_pairs(model, batch, *draws, matching.cfg)
+            outcome = score_pairs(FairseqModel(model), batch, *draws, matching.settings)
             own = getattr(outcome, name)
             own_terms = own.paraphrases.log_prob - side.multiplier * own.lengths * own.fidelity
             losses.append(own_terms.mean() - log_marginal(outcome.pair_scores).mean())
@@ -137,8 +138,8 @@ def test_edits_move_to_the_words_that_the_translation_does_not_depend_on(tmp_pat
     trainer, batches = toy.start_training(data, f"{flags} --dm-augmenter-lr 0.03 --batch-size 32")
     for batch in itertools.islice(itertools.cycle(batches[1:]), 160):
         trainer.train_step([batch])
-    held_out = Batch.from_sample(batches[0], trainer.task)
-    for side in trainer.get_criterion().sides:
+    held_out = batch_of(batches[0], trainer.task)
+    for side in trainer.get_criterion().matcher.sides:
         words = getattr(held_out, side.name)
         drawn = side.augmenter.sample(words, 100).tokens  # (batch, samples, time)
         lost = drawn.unsqueeze(3).ne(words[:, None, None, :2]).all(dim=2)

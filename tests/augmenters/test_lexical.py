@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from fairseq_s2sdm import AugmenterSettings
-from fairseq_s2sdm.augmenters.base import build_augmenter
-from fairseq_s2sdm.augmenters.storage import describe, restore_augmenter
-from fairseq_s2sdm.augmenters.synonyms import Synonyms
+from s2sdm.augmenters.base import build_augmenter
+from s2sdm.augmenters.storage import describe, restore_augmenter
+from s2sdm.augmenters.synonyms import Synonyms
 from tests import toy
 
 PAD, EOS = 1, 2
@@ -90,7 +90,7 @@ def test_matching_teaches_it_to_spare_the_edit_that_changes_the_meaning(tmp_path
     flags = f"{toy.DM} --dm-swap-rate 0 --dm-strength 1 --dm-source-edit-rate 0.2 --dropout 0"
     flags += " --dm-augmenter-lr 0.05 --batch-size 64"
     trainer, (batch,) = toy.start_training(toy.write_folder(tmp_path, pairs), flags)
-    augmenter = trainer.get_criterion().source.augmenter
+    augmenter = trainer.get_criterion().matcher.source.augmenter
     b, same, other = map(augmenter.dictionary.index, ("b", "b2", "c"))
     tokens = torch.full((len(augmenter.dictionary), 2), PAD)
     tokens[b] = torch.tensor([same, other])

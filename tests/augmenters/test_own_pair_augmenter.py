@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from fairseq_s2sdm import PairAugmenter, UserError
-from fairseq_s2sdm.augmenters.base import AUGMENTERS
+from s2sdm.augmenters.base import AUGMENTERS
 from tests import toy
 
 EXAMPLE = Path(__file__).parents[2] / "examples/pair_augmenter/__init__.py"
@@ -45,7 +45,7 @@ def test_the_example_teaches_numbers_that_the_corpus_lacks(data):
 )
 def test_it_joins_the_swaps_and_does_not_replace_them(data, names, order):
     criterion = toy.start_training(data, f"{OWN} {names}")[0].get_criterion()
-    assert [type(each).__name__ for each in criterion.pair_augmenters] == order
+    assert [type(each).__name__ for each in criterion.matcher.pair_augmenters] == order
 
 
 def test_it_may_change_the_sentences_lengths(data, monkeypatch):

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fairseq_s2sdm.augmenters import rnn
+from fairseq_s2sdm.models import rnn_augmenter as rnn
 from tests.augmenters.test_distributions import EOS, UNKNOWN, build, padded
 
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from fairseq_s2sdm.augmenters import alignment, phrases, swaps
-from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.plugin.data import batch_of
+from s2sdm.augmenters import alignment, phrases, swaps
 from tests import toy
 
 # A noun is two tokens in the source. In the target its adjective follows it.
@@ -172,9 +172,9 @@ def test_a_swap_keeps_both_languages_and_the_tags(tmp_path, tags):
     task = "--task translation_multi_simple_epoch --lang-pairs de-en,de-fr,fr-en --langs de,en,fr"
     flags = f"{task} {tags} {toy.DM} --dm-swap-rate 1 --batch-size 200"
     trainer, batches = toy.start_training(tmp_path, flags)
-    batch = Batch.from_sample(max(batches, key=lambda each: each["nsentences"]), trainer.task)
+    batch = batch_of(max(batches, key=lambda each: each["nsentences"]), trainer.task)
     swapped, symbols = (
-        trainer.get_criterion().pair_augmenters[-1](batch),
+        trainer.get_criterion().matcher.pair_augmenters[-1](batch),
         trainer.task.target_dictionary.symbols,
     )
     kinds = [symbol.rstrip("0123456789") for symbol in symbols]

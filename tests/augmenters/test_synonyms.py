@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from fairseq_s2sdm import AugmenterSettings
-from fairseq_s2sdm.augmenters import synonyms
-from fairseq_s2sdm.augmenters.base import build_augmenter
-from fairseq_s2sdm.augmenters.storage import restore_augmenter
-from fairseq_s2sdm.augmenters.synonyms import Synonyms
+from s2sdm.augmenters import synonyms
+from s2sdm.augmenters.base import build_augmenter
+from s2sdm.augmenters.storage import restore_augmenter
+from s2sdm.augmenters.synonyms import Synonyms
 from tests import toy
 
 PAD, EOS = 1, 2

@@ -6,7 +6,6 @@ import joblib
 import pytest
 import torch
 
-from fairseq_s2sdm.augmenters.base import AUGMENTERS, Augmenter
 from fairseq_s2sdm.cli.main import main
 from fairseq_s2sdm.experiments.datasets import open_dataset
 from fairseq_s2sdm.experiments.flags import flags_in
@@ -14,6 +13,7 @@ from fairseq_s2sdm.experiments.methods import METHODS, read_method_file, select_
 from fairseq_s2sdm.experiments.plan import plan_comparison, plan_training
 from fairseq_s2sdm.experiments.recipe import make_recipe
 from fairseq_s2sdm.experiments.scheduler import job_environments
+from s2sdm.augmenters.base import AUGMENTERS, Augmenter
 from tests import toy
 
 

@@ -10,7 +10,7 @@ import torch
 from fairseq import checkpoint_utils
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.augmenters.storage import restore_augmenter
+from s2sdm.augmenters.storage import restore_augmenter
 from tests import toy
 
 STORED = Path(__file__).with_name("augmenters_v1.bin")
@@ -98,7 +98,7 @@ def test_fairseq_validate_opens_a_checkpoint_with_the_flags_of_0_1_0(tmp_path, f
     torch.save(state, tmp_path / "old.pt")
     # These are the command's own two steps.
     _, cfg, task = checkpoint_utils.load_model_ensemble_and_task([str(tmp_path / "old.pt")])
-    assert task.build_criterion(cfg.criterion).cfg.dm_swap_rate == 0.3
+    assert task.build_criterion(cfg.criterion).matcher.settings.swap_rate == 0.3
 
 
 def test_a_newer_version_is_refused_by_name(stored, training):

@@ -32,7 +32,7 @@ def test_the_entries_of_a_checkpoint_still_load():
     trainer.task.load_state_dict(entries["task_state"])
     assert trainer.task.temperature == 1
     criterion.load_state_dict(entries["criterion"])
-    bias = criterion.source.augmenter.channel_logits.bias
+    bias = criterion.matcher.source.augmenter.channel_logits.bias
     assert bias.tolist() == pytest.approx([-0.0009, 0.0009], abs=1e-4)
 
 

@@ -6,9 +6,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from fairseq_s2sdm.augmenters.base import SoftLabels
-from fairseq_s2sdm.engine.softmax import Reading
-from fairseq_s2sdm.matching import estimator
+from s2sdm import estimator
+from s2sdm.augmenters.base import SoftLabels
+from s2sdm.softmax import Reading
 
 SOURCE_FIDELITY, TARGET_FIDELITY = torch.tensor([1, 0.6, 0.1]), torch.tensor([1, 0.5, 0.2])
 

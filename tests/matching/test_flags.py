@@ -6,6 +6,7 @@ import pytest
 from fairseq import tasks
 from omegaconf import OmegaConf
 
+from s2sdm import Settings
 from tests import toy
 
 pytestmark = pytest.mark.slow
@@ -77,4 +78,4 @@ def test_yaml_may_spell_off_without_quotes(data):
     OmegaConf.set_struct(cfg, False)
     cfg.criterion = OmegaConf.create("_name: distribution_matching\ndm_preset: off")
     criterion = tasks.setup_task(cfg.task).build_criterion(cfg.criterion)
-    assert (criterion.cfg.dm_source_augmenter, criterion.cfg.dm_swap_rate) == ("none", 0)
+    assert criterion.matcher.settings == Settings.of("off")

@@ -7,9 +7,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from fairseq_s2sdm.augmenters.base import Paraphrases
-from fairseq_s2sdm.augmenters.parallel import ParallelAugmenter
-from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.plugin.data import batch_of
+from s2sdm.augmenters.base import Paraphrases
+from s2sdm.augmenters.parallel import ParallelAugmenter
 from tests import toy
 
 PAIRS = [("a b", "x y"), ("b a", "y x")]
@@ -46,16 +46,18 @@ def test_expected_gradients_are_those_of_the_objective(tmp_path, monkeypatch, gr
     monkeypatch.setattr(ParallelAugmenter, "gradient", gradient)
     trainer, batches = toy.start_training(toy.write_folder(tmp_path, PAIRS), flags)
     model, criterion = trainer.get_model(), trainer.get_criterion()
-    criterion.target.baseline = 0.5
-    batch = Batch.from_sample(batches[0], trainer.task)
-    gates = [side.augmenter.gate.weight for side in (criterion.source, criterion.target)]
+    criterion.matcher.target.baseline = 0.5
+    batch = batch_of(batches[0], trainer.task)
+    gates = [
+        side.augmenter.gate.weight for side in (criterion.matcher.source, criterion.matcher.target)
+    ]
     for gate in gates:
         torch.nn.init.normal_(gate)
     leaves = [model.decoder.output_projection.weight, model.encoder.embed_tokens.weight, *gates]
 
     sources, targets = every_paraphrase(batch.source), every_paraphrase(batch.target)
-    log_p = criterion.source.augmenter.log_prob(batch.source, sources)[0]
-    log_q = criterion.target.augmenter.log_prob(batch.target, targets)[0]
+    log_p = criterion.matcher.source.augmenter.log_prob(batch.source, sources)[0]
+    log_q = criterion.matcher.target.augmenter.log_prob(batch.target, targets)[0]
     draws = torch.tensor(list(itertools.product(range(4), repeat=2)))
     power, scores = 3**-tempering, sentence_scores(model, sources[0], targets[0])
     mixtures = scores.exp().pow(power)[:, draws].mean(dim=-1).log() / power
@@ -65,8 +67,8 @@ def test_expected_gradients_are_those_of_the_objective(tmp_path, monkeypatch, gr
 
     expected = [torch.zeros_like(leaf) for leaf in leaves]
     for pair, target in itertools.product(draws, range(4)):
-        chance = force(criterion.source, sources[:, pair], batch.source)
-        chance *= force(criterion.target, targets[:, [target]], batch.target)
+        chance = force(criterion.matcher.source, sources[:, pair], batch.source)
+        chance *= force(criterion.matcher.target, targets[:, [target]], batch.target)
         criterion.training_loss(model, batch)[0].backward()
         for total, leaf in zip(expected, leaves, strict=True):
             total += chance * leaf.grad
@@ -86,8 +88,8 @@ def test_the_lexical_tables_expected_gradient_is_that_of_the_objective(tmp_path,
     flags += f" --dropout 0 --batch-size 1 --dm-tempering {tempering}"
     trainer, batches = toy.start_training(toy.write_folder(tmp_path, pairs), flags)
     model, criterion = trainer.get_model(), trainer.get_criterion()
-    batch = Batch.from_sample(min(batches, key=lambda each: int(each["id"])), trainer.task)
-    table, words = criterion.source.augmenter.preferences, trainer.task.source_dictionary
+    batch = batch_of(min(batches, key=lambda each: int(each["id"])), trainer.task)
+    table, words = criterion.matcher.source.augmenter.preferences, trainer.task.source_dictionary
     torch.nn.init.normal_(table)
 
     def score(line):

@@ -33,10 +33,10 @@ def assert_trains(data, flags, arch="transformer"):
         log = trainer.train_step([batch])
         assert all(torch.as_tensor(value).isfinite() for value in log.values())
     assert "ess" in log
-    for side in trainer.get_criterion().learning_sides:
+    for side in trainer.get_criterion().matcher.learning_sides:
         assert {int(own["step"]) for own in side.optimiser.state.values()} == {10}  # none skipped
         assert all(weight.isfinite().all() for weight in side.augmenter.parameters())
-    return trainer.get_criterion()
+    return trainer.get_criterion().matcher
 
 
 @pytest.mark.parametrize(

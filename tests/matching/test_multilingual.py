@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.plugin.data import batch_of
 from tests import toy
 
 pytestmark = pytest.mark.slow
@@ -54,8 +54,8 @@ def test_paraphrases_keep_their_tags_and_their_language(data, flags, arch):
 
     for sample in batches:
         trainer.train_step([sample])
-        for side in trainer.get_criterion().sides:
-            draw = side.draw(Batch.from_sample(sample, trainer.task))
+        for side in trainer.get_criterion().matcher.sides:
+            draw = side.draw(batch_of(sample, trainer.task))
             assert draw.paraphrases.edits.sum() > 0
             for original, paraphrases in zip(draw.reference, draw.paraphrases.tokens, strict=True):
                 assert all(
@@ -71,7 +71,7 @@ def test_the_default_learns_and_its_cuts_keep_the_tags_and_the_text(tmp_path, fl
         toy.write_folder(tmp_path, pairs, *direction, words=pieces)
     ours = f"{toy.DM} --dm-strength 1 --dm-source-edit-rate 0.5 --dm-synonyms 0"
     trainer, batches = toy.start_training(tmp_path, f"{flags} {ours}", arch)
-    source, symbols = trainer.get_criterion().source, trainer.task.source_dictionary
+    source, symbols = trainer.get_criterion().matcher.source, trainer.task.source_dictionary
 
     def text(tokens):
         return "".join(symbols[token] for token in tokens if token != 1)
@@ -79,7 +79,7 @@ def test_the_default_learns_and_its_cuts_keep_the_tags_and_the_text(tmp_path, fl
     assert sum(trainer.train_step([sample])["swapped"] for sample in batches) > 0
     assert source.augmenter.preferences.any()
     for sample in batches:
-        draw = source.draw(Batch.from_sample(sample, trainer.task))
+        draw = source.draw(batch_of(sample, trainer.task))
         assert draw.paraphrases.edits.sum() > 0
         for original, paraphrases in zip(draw.reference, draw.tokens, strict=True):
             assert set(map(text, paraphrases)) == {text(original)}

@@ -8,7 +8,7 @@ from fairseq import tasks
 from fairseq.trainer import Trainer
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.engine.flags import as_flag
+from s2sdm.settings import as_flag
 from tests import toy
 from tests.captioning import scenes
 

@@ -1,12 +1,11 @@
-from types import SimpleNamespace
-
 import pytest
 import torch
 
 from fairseq_s2sdm import AugmenterSettings, Batch
-from fairseq_s2sdm.augmenters.base import build_augmenter
-from fairseq_s2sdm.matching.optimiser import WINDOW, HealthWatch
-from fairseq_s2sdm.matching.sides import Side
+from s2sdm import Settings
+from s2sdm.augmenters.base import build_augmenter
+from s2sdm.optimiser import WINDOW, HealthWatch
+from s2sdm.sides import Side
 from tests import toy
 
 
@@ -15,7 +14,7 @@ def warnings_of(caplog, kind, spoil, stepped=True):
     words = toy.dictionary_of(f"w{number}" for number in range(40))
     augmenter = build_augmenter(words, AugmenterSettings(kind, 0.1, width=8))
     spoil(augmenter)
-    side = Side("target", augmenter, SimpleNamespace(dm_target_samples=2, dm_fidelity="edit"))
+    side = Side("target", augmenter, Settings(target_samples=2, fidelity="edit"))
     draw = side.draw(Batch(None, torch.randint(5, 44, (64, 8)), None, pad=1))
     watch = HealthWatch("target", augmenter)
     for _ in range(3 * WINDOW):

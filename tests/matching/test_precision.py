@@ -34,7 +34,7 @@ def test_gradients_are_near_those_of_full_precision(subwords, mode, method):
     assert low["loss"] != full["loss"]
     torch.testing.assert_close(low["loss"], full["loss"], rtol=0.01, atol=0)
     assert (flat_gradients(low) - full_gradients).norm() < 0.1 * full_gradients.norm()
-    for side in trainer.get_criterion().learning_sides:
+    for side in trainer.get_criterion().matcher.learning_sides:
         assert {weight.grad.dtype for weight in side.augmenter.parameters()} == {torch.float32}
         assert any(weight.grad.any() for weight in side.augmenter.parameters())
 

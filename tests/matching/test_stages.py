@@ -48,7 +48,10 @@ def test_the_warm_up_leaves_the_model_as_maximum_likelihood_would(data, mle, tmp
 def test_the_augmenters_learn_in_the_warm_up_and_then_at_their_interval(data, schedule):
     flags = f"{toy.augmenters('rnn')} --dm-augmenter-warmup 2 --dm-schedule {schedule}"
     trainer, batches = toy.start_training(data, f"{flags} --dm-augmenter-interval 3")
-    parts = [trainer.get_model(), *(side.augmenter for side in trainer.get_criterion().sides)]
+    parts = [
+        trainer.get_model(),
+        *(side.augmenter for side in trainer.get_criterion().matcher.sides),
+    ]
     moved = []
     for batch in (2 * batches)[:7]:
         before = [parameters_to_vector(part.parameters()) for part in parts]
@@ -61,7 +64,7 @@ def test_the_augmenters_learn_in_the_warm_up_and_then_at_their_interval(data, sc
 
 def test_the_interval_holds_when_matching_began_under_a_shorter_warm_up(data):
     flags = f"{toy.PARALLEL} --dm-augmenter-warmup 100 --dm-augmenter-interval 4"
-    stages = toy.start_training(data, flags)[0].get_criterion().stages
+    stages = toy.start_training(data, flags)[0].get_criterion().matcher.stages
     stages.matching, turns = True, []
     for stages.updates in range(8, 16):
         turns.append(stages.augmenters_turn)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from fairseq_s2sdm.engine import grid
+from s2sdm import grid
 from tests import toy
 
 pytestmark = pytest.mark.slow
@@ -54,7 +54,7 @@ def test_nor_does_it_with_edits(data, monkeypatch):
         monkeypatch.setitem(grid.CHUNK_LOGITS, "cpu", logits)
         trainer, batches = toy.start_training(data, f"{flags} --label-smoothing 0.1")
         results.append(toy.loss_and_gradients(trainer, batches[0]))
-        augmenter = trainer.get_criterion().target.augmenter
+        augmenter = trainer.get_criterion().matcher.target.augmenter
         results[-1]["augmenter"] = [parameter.grad for parameter in augmenter.parameters()]
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from fairseq_s2sdm.matching.criterion import DistributionMatchingCriterion
+from s2sdm import Matcher
 from tests import toy
 
 EPOCH = 5  # updates
@@ -38,7 +38,7 @@ def test_fine_tuning_keeps_the_augmenter_and_starts_from_no_strength(data, tmp_p
     toy.train(data, f"{toy.DM} --max-update {EPOCH}", tmp_path)
     trainer, batches = toy.start_training(data, toy.DM)
     trainer.load_checkpoint(str(tmp_path / "checkpoint_last.pt"), reset_optimizer=True)
-    assert trainer.get_criterion().stages.updates == EPOCH
+    assert trainer.get_criterion().matcher.stages.updates == EPOCH
     assert [trainer.train_step([batch])["strength"] for batch in batches[:2]] == [0, 0.1 / EPOCH]
 
 
@@ -61,15 +61,15 @@ def test_a_run_that_goes_on_with_other_pairs_counts_passes_over_those(tmp_path, 
         toy.write_folder(tmp_path / f"data{size}", toy.word_for_word(size), words=WORDS)
         for size in (64, 8)
     )
-    strengths, draw = [], DistributionMatchingCriterion.draw
+    strengths, draw = [], Matcher.draw
 
-    def watched(criterion, batch, learning):
+    def watched(matcher, batch, learning):
         strengths.append(batch.strength)
-        return draw(criterion, batch, learning)
+        return draw(matcher, batch, learning)
 
     flags, folder = f"{toy.DM} --disable-validation", tmp_path / "run"
     toy.train(first, f"{flags} --max-update 8", folder)
-    monkeypatch.setattr(DistributionMatchingCriterion, "draw", watched)
+    monkeypatch.setattr(Matcher, "draw", watched)
     toy.train(second, f"{flags} --max-update 10 --reset-dataloader", folder)
     toy.train(second, f"{flags} --max-update 12", folder)
     assert strengths == pytest.approx([0, 0.1, 0.2, 0.3])

@@ -5,7 +5,7 @@ import sacrebleu
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from fairseq_s2sdm.metrics.rewards import edit_similarity, prefix_bleu
+from s2sdm.similarity import edit_similarity, prefix_bleu
 
 PAD = 1
 

@@ -5,7 +5,7 @@ import torch
 
 from fairseq_s2sdm.models import gru_loops
 from fairseq_s2sdm.models.attention_gru import AttentionGRUConfig, AttentionGRUModel
-from fairseq_s2sdm.padding import repad
+from s2sdm.padding import repad
 from tests import toy
 
 WORDS = toy.dictionary_of("abcdefgh")

@@ -15,15 +15,15 @@ import transformers
 from fairseq.sequence_generator import SequenceGenerator
 
 from fairseq_s2sdm import Translator, UserError
-from fairseq_s2sdm.augmenters.vocabulary import WordStarts, ordinary_tokens
 from fairseq_s2sdm.cli.main import main
-from fairseq_s2sdm.engine.grid import is_separable
 from fairseq_s2sdm.experiments.datasets import open_dataset
 from fairseq_s2sdm.experiments.fine_tuning import open_start, warn_of_forgotten_parent
 from fairseq_s2sdm.experiments.flags import as_words
 from fairseq_s2sdm.inference.checkpoint_file import read_checkpoint, write_checkpoint
 from fairseq_s2sdm.inference.checkpoints import Checkpoint, export_model
+from fairseq_s2sdm.plugin.model import FairseqModel
 from fairseq_s2sdm.text.parents import ParentPieces, symbols_of
+from s2sdm.vocabulary import WordStarts, ordinary_tokens
 from tests import toy
 from tests.parents import FAMILIES, write_parent
 from tests.text.preparing import PAIRS, prepare_pairs, through_ids
@@ -125,7 +125,7 @@ def test_logits_and_beams_are_the_librarys(tmp_path, parent_of, data_of, family)
     data = data_of(family)
     trainer, batch = start(data, f"{toy.MLE} --parent-model {parent_of(family)}")
     model, dictionary = trainer.get_model().eval(), data.target_dictionary
-    assert is_separable(model.decoder)
+    assert FairseqModel(model).separable
     logits = model(**batch["net_input"])[0]
 
     tokenizer, original = in_the_library(parent_of(family))

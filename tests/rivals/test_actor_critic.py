@@ -3,9 +3,9 @@ import functools
 import pytest
 import torch
 
-from fairseq_s2sdm.engine import grid
-from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.plugin.data import batch_of
 from fairseq_s2sdm.rivals import actor_critic
+from s2sdm import grid
 from tests import toy
 from tests.rivals.setups import (
     assert_same_loss,
@@ -54,7 +54,7 @@ def test_with_exact_values_the_gradient_is_exact_and_the_critic_has_no_error():
     values = torch.stack([values_after(prefix) for prefix in prefixes_of(targets)])
     # Weighting each sample by its probability gives the expectation.
     chances = log_probs.detach().exp()[:, None].expand_as(targets)[targets.ne(PAD)]
-    batch = Batch.from_sample(sample, criterion.task)
+    batch = batch_of(sample, criterion.task)
     rewards = LENGTH * criterion.reward(targets[None], batch.all_references)
     criterion.progress.dummy_batch = True
 

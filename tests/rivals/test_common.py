@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.engine import base
+from s2sdm import distributed
 from tests.rivals.setups import (
     ARCHITECTURES,
     build,
@@ -66,7 +66,7 @@ def test_draws_depend_on_the_update_and_the_rank_alone(name, monkeypatch):
     sample = random_batch(criterion)
 
     def gradient(update, rank):
-        monkeypatch.setattr(base, "rank", lambda: rank)
+        monkeypatch.setattr(distributed, "rank", lambda: rank)
         criterion.progress.update = update
         return gradient_of(criterion(model, sample)[0], model)
 

@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.engine import grid
 from fairseq_s2sdm.rivals import simcut
+from s2sdm import grid
 from tests.rivals.setups import (
     ARCHITECTURES,
     assert_same_loss,

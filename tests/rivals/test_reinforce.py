@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from sacrebleu import BLEU
 
-from fairseq_s2sdm.engine import sampling
-from fairseq_s2sdm.engine.batch import Batch
 from fairseq_s2sdm.metrics.rewards import DeltaBleu
+from fairseq_s2sdm.plugin import sampling
+from fairseq_s2sdm.plugin.data import batch_of
 from fairseq_s2sdm.rivals.reinforce import step_advantages
 from tests.rivals.setups import (
     ARCHITECTURES,
@@ -71,7 +71,7 @@ def test_step_rewards_add_up_to_sacrebleu_at_every_prefix():
 def test_a_closing_language_tag_ends_a_sample_and_earns_nothing():
     tag = 9
     model, criterion = build("reinforce", words=6)
-    batch = Batch.from_sample(collate(criterion, [([4], [5, 6])]), criterion.task)
+    batch = batch_of(collate(criterion, [([4], [5, 6])]), criterion.task)
     batch = dataclasses.replace(batch, target=torch.tensor([[5, 6, EOS, tag]]))
     samples = sampling.sample_targets(model.eval(), batch, 64, torch.tensor([0]))[0]
     last, next_is_padding = samples[:, :-1], samples[:, 1:].eq(PAD)
@@ -90,7 +90,7 @@ def test_the_expected_policy_gradient_is_exact(arch):
     pairs = torch.cartesian_prod(*[torch.arange(len(targets))] * 2)
     samples, chance = targets[pairs], log_probs.detach()[pairs].sum(dim=1).exp()
 
-    batch = Batch.from_sample(collate(criterion, [pair] * len(pairs)), criterion.task)
+    batch = batch_of(collate(criterion, [pair] * len(pairs)), criterion.task)
     rewards = criterion.reward(samples, batch.all_references)
     advantages = step_advantages(rewards) * chance.view(-1, 1, 1) / 2
     surrogate = sampling.policy_surrogate(
@@ -124,7 +124,7 @@ def test_sampling_step_by_step_follows_the_full_forward(arch):
     """With each draw made greedy, a sample must be the model's best token after every prefix."""
     model, criterion = build("reinforce", arch)
     sample = random_batch(criterion)
-    batch, given = Batch.from_sample(sample, criterion.task), torch.tensor([2, 0, 4, 1])
+    batch, given = batch_of(sample, criterion.task), torch.tensor([2, 0, 4, 1])
     with sampling.without_dropout(model):
         samples = sampling.sample_targets(model, batch, 2, given, draw=sampling.PLAIN.likeliest)
         samples = samples.flatten(0, 1)

@@ -3,8 +3,8 @@ import sacrebleu
 import torch
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.engine import sampling
-from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.plugin import sampling
+from fairseq_s2sdm.plugin.data import batch_of
 from tests.rivals.setups import build, collate, gradient_of, log_probs_of, random_batch
 from tests.rivals.test_reinforce import EOS, PAD, bleu, every_sample, exact_risk, policy_of
 
@@ -12,7 +12,7 @@ from tests.rivals.test_reinforce import EOS, PAD, bleu, every_sample, exact_risk
 def test_the_baseline_is_the_bleu_of_the_likeliest_token_at_each_step():
     model, criterion = build("self_critical", words=4)
     sample = random_batch(criterion)
-    batch, given = Batch.from_sample(sample, criterion.task), torch.zeros(4, dtype=torch.long)
+    batch, given = batch_of(sample, criterion.task), torch.zeros(4, dtype=torch.long)
     greedy = sampling.sample_targets(model.eval(), batch, 1, given, draw=lambda x: x.argmax(1))[
         :, 0
     ]
@@ -36,7 +36,7 @@ def test_the_expected_gradient_is_exact():
     pair = ([4, 5, 5], [5, 4])
     sample = collate(criterion, [pair])
     targets, log_probs = every_sample(model, sample, limit=2)
-    batch = Batch.from_sample(collate(criterion, [pair] * len(targets)), criterion.task)
+    batch = batch_of(collate(criterion, [pair] * len(targets)), criterion.task)
     samples, given = targets.unsqueeze(1), torch.zeros(len(targets), dtype=torch.long)
     rewards = criterion.reward(samples, batch.all_references)
     weights = criterion.advantages(model, batch, given, rewards) * log_probs.detach().exp().view(

@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from fairseq_s2sdm.engine.batch import Batch
+from fairseq_s2sdm.plugin.data import batch_of
 from tests.rivals.setups import (
     assert_same_loss,
     build,
@@ -56,7 +56,7 @@ def test_several_references_are_candidates_and_their_scores_are_averaged():
     _, criterion = build("softmax_q --softmax-q-temperature 0.5", words=6)
     rare = 50  # beyond the dictionary
     references = [[4, 5, 6, EOS, PAD], [4, 5, rare, 7, EOS], [PAD] * 5]
-    batch = Batch.from_sample(collate(criterion, [([4], [4, 5, 6])]), criterion.task)
+    batch = batch_of(collate(criterion, [([4], [4, 5, 6])]), criterion.task)
     batch = dataclasses.replace(batch, references=torch.tensor([references]))
     targets, weights, _ = criterion.candidates(batch, torch.tensor([[[4, 8, 6, EOS]]]))
 

@@ -39,7 +39,7 @@ def main(data, out, *runs):
         state = toy.learnt_by(trainer)
         with criterion.randomness(torch.device("cpu")):
             if hasattr(criterion, "paraphrase"):
-                side = criterion.learning_sides[-1]
+                side = criterion.matcher.learning_sides[-1]
                 tokens = torch.tensor([[*range(4, len(side.augmenter.dictionary)), 2]] * 20)
                 state["draw"] = criterion.paraphrase(side.name, tokens)
             else:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fairseq_s2sdm.engine.back_translated import copies_of_real_pairs
 from fairseq_s2sdm.experiments.datasets.text import TextDataset
+from fairseq_s2sdm.plugin.back_translated import copies_of_real_pairs
 from fairseq_s2sdm.text.binarized import lengths_of
 from fairseq_s2sdm.text.folder import MONOLINGUAL, DataFolder
 

@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairseq_s2sdm.augmenters.alignment import TokenPair
-from fairseq_s2sdm.engine.distributed import private_randomness
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.experiments.datasets.base import Outputs, first_of_each_method
 from fairseq_s2sdm.inference.augmented_corpus import relearn_swapper
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.paraphrase_formats import Span, word_diff
 from fairseq_s2sdm.inference.paraphraser import SIDES, Paraphraser
-from fairseq_s2sdm.matching.flags import settings_in_force
 from fairseq_s2sdm.metrics.translation import metrics_for
+from fairseq_s2sdm.plugin.matching_flags import settings_in_force
 from fairseq_s2sdm.text.folder import DataFolder
+from s2sdm.augmenters.alignment import TokenPair
+from s2sdm.distributed import private_randomness
 
 DRAWN, SHOWN = 40, 5  # paraphrased pairs
 SHOWN_EACH_WAY = 3  # test sentences
