@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from fairseq.data import Dictionary
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import (
@@ -20,7 +19,6 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.models import gru_loops
 from fairseq_s2sdm.models.recurrent_decoder import RecurrentDecoder, additive_attention
 from s2sdm.padding import padding_order, reorder_time
 
@@ -61,36 +59,17 @@ class GRUEncoder(FairseqEncoder):
     ) -> dict[str, Tensor]:
         padding = src_tokens.eq(self.dictionary.pad())
         embedded = self.dropout(self.embed_tokens(src_tokens))
-        if gru_loops.suits(embedded):
-            states, last = self.read_in_one_loop(embedded, padding)
-        else:
-            states, last = self.read_packed(embedded, padding)
-        return {
-            "states": self.dropout(states),  # (batch, time, 2h)
-            "last": last,  # (batch, 2h)
-            "padding": padding,  # (batch, time)
-        }
-
-    def read_packed(self, embedded: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
         order, lengths = padding_order(padding, True), (~padding).sum(dim=1).cpu()
         tokens = reorder_time(embedded, order)
         packed, last = self.gru(
             pack_padded_sequence(tokens, lengths, batch_first=True, enforce_sorted=False)
         )
         states, _ = pad_packed_sequence(packed, batch_first=True, total_length=padding.size(1))
-        return reorder_time(states, order.argsort(dim=1)), torch.cat(tuple(last), dim=-1)
-
-    def read_in_one_loop(self, embedded: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
-        """The same, but for the states at padding."""
-        from_input, from_state, input_bias, state_bias = zip(*self.gru.all_weights, strict=True)
-        both_ways = embedded.transpose(0, 1), embedded.transpose(0, 1).flip(0)
-        inputs = torch.stack(list(map(F.linear, both_ways, from_input, input_bias)), dim=1)
-        inputs = gru_loops.held_at(torch.stack([padding.t(), padding.t().flip(0)], dim=1), inputs)
-        weights = torch.stack(from_state), torch.stack(state_bias).unsqueeze(1)
-        ahead, back = gru_loops.EncoderLoop.apply(inputs, *weights).permute(1, 2, 0, 3)
-        return torch.cat([ahead, back.flip(1)], dim=2), torch.cat(
-            [ahead[:, -1], back[:, -1]], dim=1
-        )
+        return {
+            "states": self.dropout(reorder_time(states, order.argsort(dim=1))),  # (batch, time, 2h)
+            "last": torch.cat(tuple(last), dim=-1),  # (batch, 2h)
+            "padding": padding,  # (batch, time)
+        }
 
     def reorder_encoder_out(
         self, encoder_out: dict[str, Tensor], new_order: Tensor
@@ -136,7 +115,7 @@ class GRUDecoder(RecurrentDecoder):
 
         Each source may have several targets, in consecutive rows, which then share its encoding.
         """
-        states = encoder_out["states"]
+        states, padding = encoder_out["states"], encoder_out["padding"]
         carried = self.get_incremental_state(incremental_state, "carried")
         if carried is None:
             last = encoder_out["last"].repeat_interleave(len(prev_output_tokens) // len(states), 0)
@@ -149,48 +128,17 @@ class GRUDecoder(RecurrentDecoder):
         embedded = self.dropout(self.embed_tokens(prev_output_tokens))
         # Padding on the left must not move the state.
         real = prev_output_tokens.ne(self.dictionary.pad()).unsqueeze(-1)
-        inputs = embedded, real, state, keys, encoder_out
-        if incremental_state is None and len(state) == len(keys) and gru_loops.suits(embedded):
-            steps, attention = self.in_one_loop(*inputs)
-        else:
-            steps, attention, carried = self.step_by_step(*inputs, context)
-            self.set_incremental_state(incremental_state, "carried", carried)
-        return self.dropout(self.readout(steps).tanh()), {"attn": [attention]}
-
-    def step_by_step(
-        self,
-        embedded: Tensor,
-        real: Tensor,
-        state: Tensor,
-        keys: Tensor,
-        source: dict[str, Tensor],
-        context: Tensor,
-    ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-        """The readout's input and the attention, as (batch, time, width), and what is carried."""
         steps, attention = [], []
         for token, moves in zip(embedded.unbind(1), real.unbind(1), strict=True):
             state = self.cell(torch.cat([token, context], dim=-1), state).where(moves, state)
-            weights = additive_attention(self.query(state), keys, self.energy, source["padding"])
-            context = torch.bmm(weights, source["states"]).flatten(0, 1) * moves
+            weights = additive_attention(self.query(state), keys, self.energy, padding)
+            context = torch.bmm(weights, states).flatten(0, 1) * moves
             steps.append(torch.cat([state, context, token], dim=-1))
             attention.append(weights.flatten(0, 1))
         carried = {"state": state, "context": context, "keys": keys}
-        return torch.stack(steps, dim=1), torch.stack(attention, dim=1), carried
-
-    def in_one_loop(
-        self, embedded: Tensor, real: Tensor, state: Tensor, keys: Tensor, source: dict[str, Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """The same, from a target's start."""
-        cell, width, real = self.cell, embedded.size(2), real.transpose(0, 1)
-        inputs = F.linear(embedded.transpose(0, 1), cell.weight_ih[:, :width], cell.bias_ih)
-        outputs = gru_loops.DecoderLoop.apply(
-            gru_loops.held_at(~real.squeeze(2), inputs),
-            *(state, keys, source["states"], source["padding"], real),
-            *(cell.weight_ih[:, width:], cell.weight_hh, cell.bias_hh),
-            *(self.query.weight, self.energy.weight[0]),
-        )
-        states, contexts, attention = (each.transpose(0, 1) for each in outputs)
-        return torch.cat([states, contexts, embedded], dim=2), attention
+        self.set_incremental_state(incremental_state, "carried", carried)
+        features = self.dropout(self.readout(torch.stack(steps, dim=1)).tanh())
+        return features, {"attn": [torch.stack(attention, dim=1)]}
 
 
 @register_model("attention_gru", dataclass=AttentionGRUConfig)
