@@ -145,7 +145,7 @@ class PreparedTranslationTask(RecipeTask, TranslationTask):
         return model
 
     def word_list(self) -> list[tuple[Tensor, Tensor]]:
-        """The senses of `prepare --dictionary`, as source and target ids with no end marks."""
+        """The senses of `prepare --dictionary`, with no end marks. They seed the aligner."""
         return self.folder.word_list() if self.folder else []
 
     def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:

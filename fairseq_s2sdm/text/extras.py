@@ -2,6 +2,7 @@
 
 The subwords are those of the pairs alone. A word that the pairs lack is then spelt in pieces that
 a model of the pairs has learnt, and the extra text adds only its new characters to the dictionary.
+The word list also ends the training split, so that every criterion and task learns from it.
 """
 
 import logging
@@ -67,6 +68,11 @@ class EncodedExtras:
         for column, side in enumerate(sides):
             self.files[name, side] = [row[column] for row in kept]
         return len(kept)
+
+    def entries(self) -> tuple[list[Pair], list[Pair]]:
+        """The word list, raw and as subwords."""
+        rows = list(zip(*(self.files.get((WORD_LIST, side), ()) for side in (0, 1)), strict=True))
+        return [(s[0], t[0]) for s, t in rows], [(s[1], t[1]) for s, t in rows]
 
     def lines(self) -> Iterator[str]:
         """As subwords."""

@@ -102,8 +102,11 @@ class DataFolder:
         return [(sources[i][:-1], targets[i][:-1]) for i in range(len(sources))]
 
     @property
-    def has_extras(self) -> bool:
-        return bool(self._extra_files(self.source_lang) or self._extra_files(self.target_lang))
+    def trains_on_word_list(self) -> bool:
+        """0.1.0 stored the list, and did not append it to the training split."""
+        if not (entries := self.word_list()):
+            return True
+        return self.source_ids("train")[self.size("train") - 1][:-1].equal(entries[-1][0])
 
     def has_monolingual(self, language: str) -> bool:
         return self._prefix(MONOLINGUAL, language) is not None

@@ -112,6 +112,9 @@ def prepare(
             extra = EncodedExtras(extras, [TextPipeline(s, subword_file, known) for s in sides])
             dictionary = dictionary_of(chain(chain.from_iterable(encoded), extra.lines()))
             extra.write(folder, dictionary)
+            raw, subwords = extra.entries()
+            train += raw
+            encoded = _PairFile(Path(scratch, "with entries"), chain(encoded, subwords))
         for side in sides:
             dictionary.save(str(dictionary_path(folder, side.language)))
         logger.info(f"dictionary: {len(dictionary):,} symbols, shared by both languages")

@@ -20,21 +20,6 @@ class Insertions:
     def __getitem__(self, chosen: np.ndarray) -> "Insertions":
         return Insertions(self.tokens, self.starts[chosen], self.lengths[chosen])
 
-    def __add__(self, other: "Insertions") -> "Insertions":
-        return Insertions(
-            np.concatenate([self.tokens, other.tokens]),
-            np.concatenate([self.starts, other.starts + len(self.tokens)]),
-            np.concatenate([self.lengths, other.lengths]),
-        )
-
-    def matched_to(self, lengths: np.ndarray, generator: np.random.Generator) -> "Insertions":
-        """Long ones go to long spans, (spans, 2), so that a batch stays nearly as narrow as it was.
-
-        Ties are broken by chance, or the last rows would get all the long ones.
-        """
-        ranks = (lengths.sum(axis=1) + generator.random(len(lengths))).argsort().argsort()
-        return self[self.lengths.sum(axis=1).argsort(kind="stable")[ranks]]
-
 
 def splice(
     sides: list[np.ndarray],

@@ -21,7 +21,6 @@ from s2sdm.augmenters.alignment import (
 )
 from s2sdm.augmenters.base import PairAugmenter, register_augmenter
 from s2sdm.augmenters.copies import EDITED_PAIRS, PLAIN, Copies
-from s2sdm.augmenters.entries import Entries
 from s2sdm.augmenters.phrases import Donors, Phrases, find_phrases, tokens_of
 from s2sdm.augmenters.splicing import splice
 from s2sdm.batch import Batch
@@ -37,8 +36,7 @@ HASH_FACTORS = np.random.default_rng(1).integers(2**63, size=(2, LONGEST_SENTENC
 # A place is a phrase that can be swapped. These are the columns of a table of places.
 STARTS, LENGTHS = slice(0, 2), slice(2, 4)  # in tokens of the source and of the target
 DONORS, WORDS = slice(4, 6), 6  # the range of its donors, and the words in its pair's target
-CONTENT = 7  # 1 if an entry of the word list can take its place
-KIND = 8  # as `Copies` tells it, or 0 if no made-up word can take its place
+KIND = 7  # as `Copies` tells it, or 0 if no made-up word can take its place
 
 
 @register_augmenter("swaps")
@@ -56,23 +54,12 @@ class Swaps(PairAugmenter):
             return
         dictionaries = [corpus.dictionaries[side] for side in SIDES]
         max_lengths = [corpus.max_lengths[side] for side in SIDES]
-        has_entries = alignment.entries and self.settings.swap_rate
-        entries = Entries(alignment, dictionaries) if has_entries else None
         copies = Copies(alignment, dictionaries) if self.settings.copy_rate else None
         if copies:
             logger.info(f"the targets copy {copies.copied_share:.1%} of their sources' words")
         copies = copies if copies and copies.copied_share else None
-        self.swapper = PhraseSwapper(alignment, entries, copies, max_lengths)
+        self.swapper = PhraseSwapper(alignment, copies, max_lengths)
         logger.info(f"found {len(self.swapper.donors.slots):,} phrases to swap")
-        if entries and self.swapper.content_count:
-            logger.info(
-                f"swaps also put in the word list's {len(entries.new):,} entries, of which "
-                f"{entries.new.sum():,} have a word that the pairs lack"
-            )
-        elif entries:
-            logger.warning(
-                "the pairs have no content word that the word list's entries can replace"
-            )
 
     def __call__(self, batch: Batch) -> Batch:
         if self.swapper is None or not (batch.strength or self.swapper.copies):
@@ -90,22 +77,19 @@ class PhraseSwapper:
     def __init__(
         self,
         alignment: Alignment,
-        entries: Entries | None = None,
         copies: Copies | None = None,
         max_lengths: Sequence[int] = (LONGEST_SENTENCE, LONGEST_SENTENCE),
     ) -> None:
-        self.aligner, self.entries, self.copies = alignment.aligner, entries, copies
-        self.max_lengths = max_lengths
+        self.aligner, self.copies, self.max_lengths = alignment.aligner, copies, max_lengths
         phrases = list(map(_phrases_in, alignment.batches))
         self.donors = Donors(alignment.batches, phrases)
         self.remembered: dict[int, np.ndarray] = {}
-        self.room, self.content_count = MOST_BYTES, 0
+        self.room = MOST_BYTES
         for batch, found in zip(alignment.batches, phrases, strict=True):
-            places = np.concatenate(list(self._learn_places(batch, found).values()))
-            self.content_count += int(places[:, CONTENT].sum())
+            self._learn_places(batch, found)
 
     def swap(self, source: Tensor, target: Tensor, rate: float, strength: float = 1) -> TokenPair:
-        """Both are (batch, time) on the CPU. Entries change their lengths.
+        """Both are (batch, time) on the CPU.
 
         In a share `strength` of the rows, about `rate` phrases are drawn for each target word. The
         draws follow torch's seed.
@@ -126,28 +110,19 @@ class PhraseSwapper:
         tables = self._places([side[edited, :LONGEST_SENTENCE] for side in sides])
         rows, places = edited.repeat(list(map(len, tables))), np.concatenate(tables)
 
-        drawn = [
-            *self._draw_swaps(rows, places, swapping[rows], rate, generator),
-            self._draw_copies(rows, places, copying[rows], copy_rate, generator),
-        ]
-        together = np.concatenate(drawn)
-        free = _uncovered(rows[together], places[together], target.shape)
-        masks = np.split(free, np.cumsum(list(map(len, drawn[:-1]))))
-        for_donors, for_entries, for_copies = (a[b] for a, b in zip(drawn, masks, strict=True))
+        for_donors = self._draw_swaps(rows, places, swapping[rows], rate, generator)
+        for_copies = self._draw_copies(rows, places, copying[rows], copy_rate, generator)
+        drawn = np.concatenate([for_donors, for_copies])
+        free = np.split(_uncovered(rows[drawn], places[drawn], target.shape), [len(for_donors)])
+        for_donors, for_copies = for_donors[free[0]], for_copies[free[1]]
 
         self._put_donors(sides, rows[for_donors], places[for_donors], generator)
-        swapped, made_up, insertions = int((sides[1] != target.numpy()).sum()), 0, []
-        if self.entries:
-            insertions.append(self.entries.draw(places[for_entries, LENGTHS], generator))
+        swapped, made_up = int((sides[1] != target.numpy()).sum()), 0
         if self.copies:
-            insertions.append(self.copies.make(places[for_copies, KIND], generator))
-        if insertions:
-            chosen = np.concatenate([for_entries, for_copies])
-            spans = rows[chosen], places[chosen, STARTS], places[chosen, LENGTHS]
-            texts = sum(insertions[1:], insertions[0])
-            sides, added = splice(sides, spans, texts, self.aligner.pad, self.max_lengths)
-            swapped += int(added[: len(for_entries)].sum())
-            made_up = int(added[len(for_entries) :].sum())
+            words = self.copies.make(places[for_copies, KIND], generator)
+            spans = rows[for_copies], places[for_copies, STARTS], places[for_copies, LENGTHS]
+            sides, added = splice(sides, spans, words, self.aligner.pad, self.max_lengths)
+            made_up = int(added.sum())
         return (torch.from_numpy(sides[0]), torch.from_numpy(sides[1])), swapped, made_up
 
     def _draw_swaps(
@@ -157,16 +132,11 @@ class PhraseSwapper:
         allowed: np.ndarray,
         rate: float,
         generator: np.random.Generator,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The places for a donor, and those for an entry. Of two that overlap, the later wins."""
+    ) -> np.ndarray:
+        """The places for a donor. Of two that overlap, the later wins."""
         able = np.flatnonzero(allowed & _has_donors(places))
         chances = rate * _words_per_place(rows, places, able)
-        drawn = generator.permutation(able[generator.random(len(able)) < chances])
-        words = np.flatnonzero(allowed * places[:, CONTENT])
-        if self.entries:
-            chance = self.entries.chance(rate, self.content_count)
-            words = words[generator.random(len(words)) < chance]
-        return drawn, words
+        return generator.permutation(able[generator.random(len(able)) < chances])
 
     def _draw_copies(
         self,
@@ -218,10 +188,9 @@ class PhraseSwapper:
     def _learn_places(self, batch: AlignedBatch, phrases: Phrases) -> dict[int, np.ndarray]:
         rows, ranges = phrases.rows.numpy(), self.donors.of(phrases.slots.numpy())
         words = batch.target.usable.sum(dim=1)[phrases.rows]
-        content = self.entries.content_words.among(batch, phrases) if self.entries else 0 * rows
         kinds = self.copies.kinds(batch, phrases) if self.copies else 0 * rows
-        places = np.column_stack([phrases.starts, phrases.lengths, ranges, words, content, kinds])
-        kept = _has_donors(places) | places[:, CONTENT:].any(axis=1)
+        places = np.column_stack([phrases.starts, phrases.lengths, ranges, words, kinds])
+        kept = _has_donors(places) | (places[:, KIND] > 0)
         rows, places = rows[kept], places[kept].astype(np.int32)
         keys = self._keys([side.numpy() for side in batch.tokens])
         tables = np.split(places, rows.searchsorted(np.arange(1, len(keys))))

@@ -1,11 +1,12 @@
 import random
 import re
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from s2sdm.augmenters import alignment, copies, swaps
+from s2sdm.augmenters import alignment, copies, splicing, swaps
 from tests import toy
 
 SYLLABLES = ["ba", "ko", "mi", "ru", "ta", "ze"]
@@ -80,6 +81,18 @@ def test_a_corpus_that_copies_little_gets_few():
 
     assert with_a_copy(0.01) < 0.1
     assert with_a_copy(0.2) > 0.45
+
+
+@pytest.mark.parametrize(("max_length", "widest"), [(100, 22), (21, 21), (20, 20)])
+def test_a_batch_grows_by_a_tenth_and_within_the_models_limit(max_length, widest):
+    """Four words of two tokens each ask for the place of one token, in a row of twenty."""
+    ones = np.ones((4, 2), dtype=int)
+    spans = np.zeros(4, dtype=int), ones * np.arange(4)[:, None], ones
+    words = splicing.Insertions(np.array([7, 8]), 0 * ones, 2 * ones)
+    sides, added = splicing.splice([np.full((1, 20), 5)] * 2, spans, words, 1, [max_length] * 2)
+    fitting = widest - 20
+    assert [side.tolist() for side in sides] == [[[7, 8] * fitting + [5] * (20 - fitting)]] * 2
+    assert added.sum() == 2 * fitting
 
 
 def test_rare_names_are_linked_by_their_spelling_and_not_by_their_place():

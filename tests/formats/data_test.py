@@ -54,6 +54,7 @@ def test_the_word_list_and_monolingual_text_of_version_3_still_open():
 
     senses = [("Fuchs", "fox"), ("Hund", "dog"), ("Hund", "hound")]
     assert [tuple(map(text, pair)) for pair in data.word_list()] == senses
+    assert not data.trains_on_word_list
     assert list(map(text, data.target_ids("monolingual"))) == ["The fox sleeps ."]
     assert not data.has_monolingual("de")
 

@@ -80,6 +80,18 @@ def test_extra_text_is_covered_by_the_subwords_of_the_pairs(tmp_path, subwords):
     assert all(plain.target_pipeline.encode(t) == data.target_pipeline.encode(t) for t in ENGLISH)
 
 
+@pytest.mark.parametrize("task", ["", "--task s2sdm_translation", toy.MULTILINGUAL])
+def test_every_task_trains_on_the_word_list(tmp_path, task):
+    words = written(tmp_path / "words.tsv", map("\t".join, WORDS))
+    data = prepare_with(tmp_path, "--no-tokenize", "--dictionary", words)
+    _, batches = toy.start_training(data.path, f"{toy.MLE} {task}")
+    rows = [row[row != 1] for batch in batches for row in batch["target"]]
+    targets = [data.target_pipeline.decode(data.target_dictionary.string(row)) for row in rows]
+    assert {meaning for _, meaning in WORDS} <= set(targets)
+    assert len(targets) == len(WORDS) + prepare_with(tmp_path, out="plain").size("train")
+    assert data.trains_on_word_list
+
+
 def test_other_extra_text_makes_another_folder(tmp_path):
     flags = ["--no-tokenize", f"--monolingual=en={written(tmp_path / 'text', ENGLISH)}"]
     first = contents((data := prepare_with(tmp_path, *flags)).path)

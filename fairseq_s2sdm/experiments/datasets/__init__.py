@@ -51,8 +51,10 @@ def as_trained(dataset: Dataset, given: Flags) -> Dataset:
         logger.warning(
             f"The text in {data.source_lang} alone is not used: it is the source language"
         )
-    elif task != TASK and data.has_extras:
-        logger.warning(f"--task {task} reads the pairs, and no word list or monolingual text")
+    elif task != TASK and any(map(data.has_monolingual, (data.source_lang, data.target_lang))):
+        logger.warning(f"--task {task} reads the pairs, and no monolingual text")
+    if not data.trains_on_word_list:
+        logger.warning(f"{data.path} has its word list apart. Prepare it again to train on that")
     if task == TASK and data.has_monolingual(data.target_lang):
         return BackTranslatedDataset(data, metric)
     if task in MULTILINGUAL_TASKS:
