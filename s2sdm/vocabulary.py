@@ -15,6 +15,9 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\
 # <mask> and <2de>, __de__, [de_DE], >>de<<, and the filler that pads a dictionary's size.
 CONTROL_SYMBOL = re.compile(r"<\S+>|__\S+__|\[[a-z]{2,3}(_[A-Z]\w+)?\]|>>\S+<<|madeupword\d+")
 UNSPACED_SCRIPT = regex.compile(f"[{UNSPACED}]")
+IDEOGRAPH = regex.compile(r"\p{Han}")
+# In those scripts. A longer run between spaces is a clause, whose words we cannot find.
+LONGEST_WORD, LETTERS_IN_AN_IDEOGRAPH = 12, 3
 APOSTROPHES = "'’‘`´"
 PUNCTUATION = regex.compile(rf"[^\P{{P}}{APOSTROPHES}]+")
 # In tokenised text these stand where a word was cut. Subwords may cut them in turn.
@@ -60,14 +63,18 @@ def spelling_traits(dictionary: Vocabulary) -> Tensor:
     return torch.tensor([[bool(trait.search(text)) for trait in SPELLING] for text in texts])
 
 
-def as_within_a_sentence(tokens: list[int], dictionary: Vocabulary) -> list[int]:
-    """sentencepiece starts any text with a space, which a script without spaces must not keep."""
-    text = "".join(dictionary[token] for token in tokens[:2])
-    if not (text.startswith(WORD_START) and UNSPACED_SCRIPT.match(text, 1)):
-        return tokens
-    if not (first := dictionary[tokens[0]].removeprefix(WORD_START)):
-        return tokens[1:]
-    return [dictionary.index(first) if first in dictionary.symbols else tokens[0], *tokens[1:]]
+def unspaced_letters(dictionary: Vocabulary) -> Tensor:
+    """How much of a word's length each token takes up in a script without spaces, as (vocabulary,).
+
+    Where such text has been split into single letters, spaces say nothing of its words either, and
+    each letter is too long to be one.
+    """
+    letters = [len(UNSPACED_SCRIPT.findall(symbol)) for symbol in dictionary.symbols]
+    entries = zip(dictionary.symbols, letters, dictionary.count, strict=True)
+    if not any(count and own + (own and s.endswith(CONTINUED)) > 1 for s, own, count in entries):
+        return torch.tensor(letters) * (LONGEST_WORD + 1)
+    ideographs = torch.tensor([len(IDEOGRAPH.findall(symbol)) for symbol in dictionary.symbols])
+    return torch.tensor(letters) + (LETTERS_IN_AN_IDEOGRAPH - 1) * ideographs
 
 
 class WordStarts(nn.Module):
@@ -75,10 +82,11 @@ class WordStarts(nn.Module):
 
     Subwords are told by the marks of subword-nmt or sentencepiece. What a tokeniser has cut from a
     word is part of it again: `don 't`, `l&apos; été`, `geht ' s`, `well @-@ known`. A quotation
-    mark can look the same, and then makes two words count as one, which spoils neither.
+    mark can look the same, and then makes two words count as one, which spoils neither. In a script
+    without spaces, a word runs to the next space too, since a subword may be half of one.
     """
 
-    traits: Tensor  # (vocabulary, 8), as `forward` names them
+    traits: Tensor  # (vocabulary, 7), as `forward` names them
 
     def __init__(self, dictionary: Vocabulary) -> None:
         super().__init__()
@@ -94,7 +102,6 @@ class WordStarts(nn.Module):
             return [
                 not marks_spaces or symbol.startswith(WORD_START) or control,
                 not symbol.endswith(CONTINUED),
-                bool(UNSPACED_SCRIPT.match(text)),
                 not tokenised and bool(PUNCTUATION.fullmatch(text)),
                 tokenised and text.startswith(JOINERS),
                 tokenised and text.endswith(JOINERS),
@@ -108,12 +115,10 @@ class WordStarts(nn.Module):
     def forward(self, sentences: Tensor) -> Tensor:
         """Which positions of (batch, time) start a word."""
         traits = self.traits[sentences].unbind(2)
-        space_before, space_after, unspaced, punctuation = traits[:4]
-        joins_left, joins_right, head, tail = traits[4:]
+        space_before, space_after, punctuation, joins_left, joins_right, head, tail = traits
         spaced = space_before & previous(space_after)
-        starts = spaced | (unspaced & previous(space_after))
         # Punctuation that more letters follow, as in e-mail, is inside its word.
-        starts |= punctuation & following(starts | punctuation)
+        starts = spaced | (punctuation & following(spaced | punctuation))
         joins_left = joins_left | (head & ~following(spaced))
         joins_right = joins_right | (tail & ~spaced)
         return F.pad((starts & ~joins_left)[:, 1:] & ~joins_right[:, :-1], (1, 0), value=True)

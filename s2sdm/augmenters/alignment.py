@@ -17,11 +17,13 @@ from torch.nn.utils.rnn import pad_sequence
 from s2sdm.corpus import Corpus
 from s2sdm.protocols import SIDES, Vocabulary
 from s2sdm.vocabulary import (
+    LONGEST_WORD,
     WordStarts,
     likeliest_language,
     ordinary_tokens,
     punctuation_tokens,
     spelling_traits,
+    unspaced_letters,
 )
 
 LONGEST_SENTENCE = 256  # tokens; aligning costs the product of the two lengths
@@ -88,7 +90,6 @@ class Aligner(nn.Module):
 class Alignment:
     aligner: Aligner
     batches: list[AlignedBatch]  # the pairs that it was learnt from
-    entries: list[TokenPair]  # those of a word list that it was learnt from too, in padded batches
 
 
 def align_corpus(corpus: Corpus) -> Alignment | None:
@@ -127,7 +128,7 @@ def learn_alignment(
     short = [entry for entry in word_list if max(map(len, entry)) <= LONGEST_SENTENCE]
     batches, entries = _batches(pairs, pad), _batches(short, pad)
     aligner = Aligner(finders, batches + entries, pad)
-    return Alignment(aligner, [aligner(*batch) for batch in batches], entries)
+    return Alignment(aligner, [aligner(*batch) for batch in batches])
 
 
 def _batches(pairs: Sequence[TokenPair], pad: int) -> list[TokenPair]:
@@ -155,6 +156,7 @@ class WordFinder(nn.Module):
     usable: Tensor  # (vocabulary,)
     punctuation: Tensor  # (vocabulary,)
     symbols: Tensor  # (vocabulary,), a key for the spelling that is the same in any dictionary
+    unspaced: Tensor  # (vocabulary,), letters of a script without spaces
     notable: Tensor  # (vocabulary,), with a digit or a capital
 
     def __init__(self, dictionary: Vocabulary, token_counts: Tensor, protected_prefix: int) -> None:
@@ -163,6 +165,7 @@ class WordFinder(nn.Module):
         self.register_buffer("token_counts", token_counts)
         self.register_buffer("usable", ordinary_tokens(dictionary) & token_counts.any(dim=0))
         self.register_buffer("punctuation", punctuation_tokens(dictionary))
+        self.register_buffer("unspaced", unspaced_letters(dictionary))
         spelt = [zlib.crc32(symbol.encode()) for symbol in dictionary.symbols]
         self.register_buffer("symbols", joined_key(torch.tensor(spelt), 0))
         self.register_buffer("notable", spelling_traits(dictionary)[:, :2].any(dim=1))
@@ -183,7 +186,7 @@ class WordFinder(nn.Module):
         places = joined_key(direction.unsqueeze(1), positions - starts.gather(1, word))
         keys = summed(joined_key(joined_key(places, tokens), 0))
         fixed = summed(~self.usable[tokens] | (positions < self.protected_prefix))
-        keys = keys.masked_fill(fixed > 0, 0)
+        keys = keys.masked_fill((fixed > 0) | (summed(self.unspaced[tokens]) > LONGEST_WORD), 0)
         width = int(keys.ne(0).any(dim=0).cumsum(dim=0).argmax()) + 1  # up to the last in use
         marks = summed(joined_key(tokens, 0) * self.punctuation[tokens])
         return Words(*(each[:, :width] for each in (keys, starts, starts + lengths, marks)))

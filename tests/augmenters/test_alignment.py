@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from s2sdm.augmenters.alignment import Lexicon, WordFinder, Words, joined_key
+from s2sdm.augmenters.alignment import Lexicon, WordFinder, Words, joined_key, learn_alignment
 from s2sdm.augmenters.phrases import find_phrases
 from tests import toy
 
@@ -30,8 +30,10 @@ def words_of(rows):
         ("a@@ b c", 1, ["c"]),
         ("▁a b ▁c . ▁a b", 0, ["▁a b", "▁c", ".", "▁a b"]),
         ("▁a <unk> ▁c", 0, ["▁c"]),
-        ("▁ 我们 学习 。", 0, ["▁", "我们", "学习", "。"]),
-        ("▁我们 ， 学习", 0, ["▁我们", "，", "学习"]),
+        ("▁我们 ▁学 习 。", 0, ["▁我们", "▁学 习", "。"]),
+        ("▁ 我们 学习 汉 语 。 ▁Tom", 0, ["。", "▁Tom"]),
+        ("我们 学@@ 习 汉语", 0, ["我们", "学@@ 习", "汉语"]),
+        ("我 们 学 习 Tom", 0, ["Tom"]),
         ("why don 't you", 0, ["why", "don 't", "you"]),
         ("why don &apos;t you", 0, ["why", "don &apos;t", "you"]),
         ("don &@@ ap@@ os@@ ;t go ; x", 0, ["don &@@ ap@@ os@@ ;t", "go", ";", "x"]),
@@ -132,3 +134,22 @@ def test_phrases_are_the_spans_that_no_link_leaves():
     assert len(expected) > 300
     listed = torch.cat([found.rows.unsqueeze(1), found.starts, found.lengths], dim=1)
     assert sorted(map(tuple, listed.tolist())) == sorted(expected)
+
+
+def test_a_word_list_links_rare_words_against_the_diagonal():
+    lines = [("a b", "A B"), ("b a", "B A")] * 20 + [("a rote hund", "A dog red")]
+    words = toy.dictionary_of(" ".join(map(" ".join, lines)).split())
+
+    def links(*entries):
+        rows, listed = (
+            [[words.encode_line(line, append_eos=end).long() for line in pair] for pair in own]
+            for own, end in ((lines, True), (entries, False))
+        )
+        counts = [torch.ones(1, len(words))] * 2
+        learnt = learn_alignment(rows.__getitem__, len(rows), [words] * 2, counts, (0, 0), listed)
+        return (
+            learnt.aligner(*(side[None] for side in rows[-1])).links[0, 1:, 1:].nonzero().tolist()
+        )
+
+    assert links() == [[0, 0], [1, 1]]
+    assert links(("rote", "red"), ("hund", "dog")) == [[0, 1], [1, 0]]
