@@ -17,8 +17,10 @@ import resource
 import statistics
 import sys
 import time
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import torch
@@ -46,7 +48,16 @@ METHODS = {
 WARMING_UPDATES = 30  # until the heap has grown and the common kernels are compiled
 
 
-def serve(words: list[str], connection: Connection) -> None:
+def default_flags(data: Path) -> str:
+    """The recipe's model and training, for MLE under the stock task."""
+    folder = DataFolder.open(data)
+    tokens = sum(map(len, folder.target_ids("train")))
+    model = recipe.model_flags(tokens, joined_dictionary=folder.joined_dictionary)
+    flags = f"{model.replace(recipe.POSITIONS, '')} {recipe.training_flags(tokens)}"
+    return f"{flags} --cpu --num-workers 0 --criterion label_smoothed_cross_entropy"
+
+
+def start_training(words: list[str]) -> tuple[Trainer, Iterator[dict[str, Any]]]:
     logging.disable(logging.INFO)
     torch.set_num_threads(1)
     arguments = options.parse_args_and_arch(options.get_training_parser(), words)
@@ -56,6 +67,11 @@ def serve(words: list[str], connection: Connection) -> None:
     epochs = trainer.get_train_iterator(1)
     batches = (batch for _ in itertools.count() for batch in epochs.next_epoch_itr())
     trainer.begin_epoch(1)
+    return trainer, batches
+
+
+def serve(words: list[str], connection: Connection) -> None:
+    trainer, batches = start_training(words)
     while updates := connection.recv():
         start, tokens = time.process_time(), 0
         for batch in itertools.islice(batches, updates):
@@ -85,12 +101,7 @@ def main() -> None:
     parser.add_argument("--against", type=Path, help="time mle and dm in this checkout too")
     parser.add_argument("--flags", default="", help="for our task in this checkout")
     args = parser.parse_args()
-    data = DataFolder.open(args.data)
-    tokens = sum(map(len, data.target_ids("train")))
-    model = recipe.model_flags(tokens, joined_dictionary=data.joined_dictionary)
-    model = model.replace(recipe.POSITIONS, "")
-    shared = f"{model} {recipe.training_flags(tokens)} --cpu --num-workers 0"
-    shared += " --criterion label_smoothed_cross_entropy"
+    shared = default_flags(args.data)
 
     def worker(flags: str, checkout: Path | None = None) -> Connection:
         own = args.flags if OURS in flags and not checkout else ""
