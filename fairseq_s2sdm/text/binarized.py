@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ def load_dictionary(folder: Path, language: str) -> Dictionary:
 
 def build_dictionary(lines: Iterable[str]) -> Dictionary:
     dictionary = Dictionary()
-    for symbol, count in sorted(Counter(s for line in lines for s in line.split()).items()):
+    for symbol, count in sorted(Counter(chain.from_iterable(map(str.split, lines))).items()):
         dictionary.add_symbol(symbol, count)
     dictionary.finalize()
     return dictionary
@@ -50,8 +51,8 @@ def binarize(lines: Iterable[str], dictionary: Dictionary, prefix: Path) -> Bina
     for line in lines:
         # Quicker than `encode_line`, which fills a tensor id by id.
         symbols = line.split()
-        row = [ids.get(symbol, unknown) for symbol in symbols] + [dictionary.eos()]
-        builder.add_item(torch.from_numpy(numpy.array(row)))
+        row = [*map(ids.get, symbols, repeat(unknown)), dictionary.eos()]
+        builder.add_item(torch.from_numpy(numpy.fromiter(row, numpy.int64, len(row))))
         summary.num_seq += 1
         summary.num_tok += len(row)
         if unknown in row:

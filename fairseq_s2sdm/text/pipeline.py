@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ QUOTES = {  # opening and closing marks, where they differ from the most common 
     **dict.fromkeys(("cs", "sk", "sl", "is", "lt", "et"), ("„‚", "“‘")),
     **dict.fromkeys(("pl", "ro", "hu"), ("„«", "”»’")),
 }
+CACHED_PHRASES = 100_000
 MOSES_ESCAPES = ("&apos;", "&quot;", "&amp;", "&lt;", "&gt;", "&#91;", "&#93;", "&#124;")
 
 
@@ -84,7 +86,8 @@ class TextPipeline:
     def words(self, raw: str) -> str:
         """The text as the subword model sees it."""
         line = normalize(raw).replace(NARROW_SPACE, JOINER)
-        line = self._tokenizer.tokenize(line.translate(self._stand_ins))
+        line = line.translate(self._stand_ins) if self._stand_ins else line
+        line = self._tokenizer.tokenize(line)
         # Lowering comes second because Moses finds the end of a sentence by the next capital.
         return lowercase(line, self.language) if self.settings.lowercase else line
 
@@ -160,6 +163,8 @@ class Moses(Spaces):
         self.tokenizer = MosesTokenizer(language)
         self.tokenizer.PAD_NOT_ISALNUM = SYMBOL, r" \1 "
         self.tokenizer.NON_SPECIFIC_APOSTROPHE = OUTER_APOSTROPHE, " ' "
+        self.tokenizer.islower = cache(self.tokenizer.islower)  # it builds a set on each call
+        self._tokenize_cached = lru_cache(CACHED_PHRASES)(self._tokenize_between)
         self.detokenizer = MosesDetokenizer(language)
         # Moses pairs quotes by counting. Curved ones show their side, so they are left to us.
         self.detokenizer.IS_OPEN_QUOTE = regex.compile(r"^['\"`]+$")
@@ -169,7 +174,22 @@ class Moses(Spaces):
         )
 
     def tokenize(self, line: str) -> str:
-        return self.tokenizer.tokenize(line, escape=False, return_str=True)
+        """Moses is slow, and leaves a word of letters as it is, so it gets only what is between."""
+        words, tokens, end = line.split(), [], 0
+        for is_plain, run in groupby(words, str.isalpha):
+            own = list(run)
+            start, end = end, end + len(own)
+            if not is_plain:
+                following = words[end][0] if end < len(words) else ""
+                own = [self._tokenize_cached(" ".join(own), start > 0, following)]
+            tokens += own
+        return " ".join(filter(None, tokens))
+
+    def _tokenize_between(self, text: str, follows_a_word: bool, following: str) -> str:
+        """Of the words around, Moses looks only at the first letter of the next."""
+        line = f"{'a' * follows_a_word} {text} {following}"
+        tokens = self.tokenizer.tokenize(line, escape=False)
+        return " ".join(tokens[follows_a_word : len(tokens) - len(following)])
 
     def detokenize(self, line: str) -> str:
         return self.stray_space.sub("", self.detokenizer.detokenize(line.split(), unescape=False))

@@ -143,6 +143,8 @@ class SentencePieces(WholeWords):
 
     def split(self, line: str) -> str:
         pieces = self.processor.encode(line, out_type=str)
+        if not self.vocabulary and CONTROL_SYMBOLS.isdisjoint(pieces):
+            return " ".join(pieces)
         return " ".join(piece if self._is_usable(piece) else " ".join(piece) for piece in pieces)
 
     def join(self, line: str) -> str:

@@ -26,6 +26,8 @@ SUFFIX_SPACE = re.compile("\u202f(?<=\\S.)(?=[\u1800-\u18af])")
 
 def normalize(line: str) -> str:
     """The one spelling of a line: composed accents, single spaces and no invisible litter."""
+    if line.isprintable():  # as nearly all are, and then none of the patterns can match
+        return " ".join(unicodedata.normalize("NFC", line).split())
     line = unicodedata.normalize("NFC", STRAY_ZERO_WIDTH_SPACE.sub("", INVISIBLE.sub("", line)))
     return " ".join(SUFFIX_SPACE.sub(JOINER, line).split()).replace(JOINER, NARROW_SPACE)
 

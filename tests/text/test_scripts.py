@@ -8,7 +8,7 @@ import pytest
 import sacrebleu
 
 from fairseq_s2sdm.metrics.translation import metrics_for
-from fairseq_s2sdm.text.pipeline import TextPipeline, TextSettings
+from fairseq_s2sdm.text.pipeline import Moses, TextPipeline, TextSettings
 from tests.text.preparing import PAIRS, prepare_pairs, raw_pairs, through_ids
 
 SENTENCES = {
@@ -143,3 +143,12 @@ def test_bleu_finds_matches_in_text_without_spaces(tmp_path, language, reference
     hypothesis = [reference[:-1]]
     assert sacrebleu.corpus_bleu(hypothesis, [[reference]]).score == 0
     assert 70 < metrics_for(data)["bleu"].corpus_score(hypothesis, [[reference]]) < 100
+
+
+@pytest.mark.parametrize("language", ["en", "fr", "de"])
+def test_moses_gives_the_same_words_as_on_whole_lines(language):
+    moses, rng = Moses(language), random.Random(1)
+    parts = ["a", "Dr", "No", "s", "É", "5", "http://x", "&amp;", *"   ..,'-’\"`:"]
+    for _ in range(1500):
+        line = "".join(rng.choices(parts, k=rng.randrange(1, 12)))
+        assert moses.tokenize(line).split() == moses.tokenizer.tokenize(line, escape=False)
