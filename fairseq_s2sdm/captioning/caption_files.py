@@ -20,7 +20,7 @@ from fairseq_s2sdm.text.hypotheses import ending
 from fairseq_s2sdm.text.readers.tables import (
     WORKBOOKS,
     Row,
-    delimited_rows,
+    delimited_table,
     filled,
     workbook_sheets,
 )
@@ -233,7 +233,7 @@ def _read_table(path: Path) -> list[CaptionedImage]:
     if path.suffix.lower() in WORKBOOKS:
         sheets = [list(filled(sheet)) for sheet in workbook_sheets(path).values()]
         return _table(max([[], *sheets], key=len), path)
-    return _table(list(filled(delimited_rows(path))), path)
+    return _table(list(filled(delimited_table(path).rows)), path)
 
 
 def _table(rows: Sequence[Row], path: Path) -> list[CaptionedImage]:

@@ -5,6 +5,7 @@ import html
 import logging
 import random
 import statistics
+import string
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
@@ -35,12 +36,20 @@ BLOCKS = (13, 5)
 LABEL_SHARE = 0.2  # references with fewer different ones are labels, which training must have too
 WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 NOT_SPELLING = regex.compile(r"[^\p{L}\p{M}\p{N}]+|(?<=i)\u0307")  # İ folds to i and a dot
+ASCII_MARKS = f" {string.punctuation}".encode()
 SENTENCE_BREAK = regex.compile(r"[\p{Sentence_Terminal}…]+")
 SYLLABLE = regex.compile(r"[\p{Han}\p{Hang}\p{Hira}\p{Kana}\p{Ethi}\p{Cher}\p{Cans}\p{Yi}]")
 HAN = regex.compile(r"\p{Han}")
 UNSPACED_WORD = regex.compile(
     r"[\p{Han}\p{Hira}\p{Kana}]{2}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibt}]{5}"
 )
+
+
+class ContentError(UserError):
+    """The letters or lengths of a file speak against it, and its owner may know better."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"{problem} If the file is right as it is, name it in --trust too.")
 
 
 def word_count(text: str) -> int:
@@ -55,6 +64,14 @@ def usual_words(lines: Sequence[str]) -> float:
 def letter_count(text: str) -> int:
     """What an alphabet would need: two for a syllable, and three for a Chinese character."""
     return len(text) + len(SYLLABLE.findall(text)) + len(HAN.findall(text))
+
+
+def is_copy(source: str, target: str) -> bool:
+    """But for case and punctuation. Spaces count, since `b i s` spells out the sounds of `bis`."""
+    first = WORD.search(target)
+    if not (source and target) or (first and first[0].casefold() not in source.casefold()):
+        return False  # far quicker than the whole test
+    return WORD.findall(source.casefold()) == WORD.findall(target.casefold())
 
 
 def fault_of_text(pair: Pair) -> str | None:
@@ -237,7 +254,9 @@ def _passages(line: str) -> Iterator[str]:
 def spelling_of(sentence: str) -> str:
     """Case, spacing, punctuation, widths and a tokeniser's escapes do not make another sentence."""
     plain = unicodedata.normalize("NFKC", html.unescape(sentence)).casefold().replace("ı", "i")
-    return NOT_SPELLING.sub("", plain) or sentence
+    # Bytes lose their spaces and common marks several times faster than the pattern finds them.
+    bare = plain.encode().translate(None, ASCII_MARKS).decode()
+    return (bare if bare.isalnum() else NOT_SPELLING.sub("", bare)) or sentence
 
 
 def _group_leaders(pairs: Sequence[Pair]) -> list[int]:

@@ -7,23 +7,26 @@ the two languages look like, and every file is held against it.
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from functools import cached_property
+from itertools import compress, pairwise
 from pathlib import Path
 
 import numpy
 import regex
 
-from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.cleaning import WORD, usual_words
+from fairseq_s2sdm.text.cleaning import ContentError, is_copy, usual_words
 from fairseq_s2sdm.text.languages import usual_script
 from fairseq_s2sdm.text.shifts import in_step
 from fairseq_s2sdm.text.spellings import (
     ALIKE_SENTENCES,
-    TRUST,
+    CLOSE,
+    FAR,
+    LEARNT_PAIRS,
     Spellings,
     kinship,
     likeness,
     may_be_one_language,
+    require_language,
     sample_of,
 )
 from fairseq_s2sdm.text.text import Example
@@ -33,7 +36,9 @@ logger = logging.getLogger(__name__)
 SAMPLE_PAIRS = 500
 MAX_TURNED_SHARE = 0.2  # beyond it, the rest may be the ones that are the wrong way round
 PARTS, MIN_PART_PAIRS = 10, 100
-ALIKE_NAMES = 0.3  # the likeness of names and their translations; that of words is under 0.2
+PART_CLOSENESS = 0.66  # a published corpus may hold several spellings
+ALIKE_NAMES = 0.25  # names and their translations have 0.3 to 0.5, and words under 0.2
+CAPITALS_OF_NAMES = 0.85  # the share of their words that start with one
 MIN_VARIETY = 0.1
 NAME_WORDS = 3
 
@@ -49,7 +54,7 @@ class CorpusFile:
     def __str__(self) -> str:
         return f"--{self.split} {self.path}"
 
-    @property
+    @cached_property
     def pairs(self) -> list[Example]:
         """The rows that have both sides."""
         return [row for row in self.rows if row[0] and row[1]]
@@ -62,42 +67,66 @@ class CorpusFile:
 
 def checked(files: Sequence[CorpusFile], languages: Sequence[str]) -> list[Sequence[Example]]:
     """Each file's rows, the right way round. Only training goes without those that are unfit."""
-    largest = max((file for file in files if file.split == "train"), key=lambda f: len(f.pairs))
-    spellings = Spellings(largest.rows, languages)
-    rows = {}
-    for file in sorted(files, key=lambda file: file is not largest):
-        try:
-            rows[id(file)] = file.rows if file.is_trusted else _check(file, largest, spellings)
-        except UserError as problem:
-            raise UserError(f"{str(problem).removesuffix(TRUST)}{TRUST}") from None
+    training = sorted((f for f in files if f.split == "train"), key=lambda f: -len(f.pairs))
+    spellings = Spellings(training[0].rows, languages)
+    # The largest comes first, since its own faults would be blamed on the others.
+    rows = {
+        id(file): file.rows if file.is_trusted else _check(file, training, spellings)
+        for file in (*training, *(file for file in files if file.split != "train"))
+    }
     return [rows[id(file)] for file in files]
 
 
-def _check(file: CorpusFile, largest: CorpusFile, spellings: Spellings) -> Sequence[Example]:
+def checked_entries(file: CorpusFile, spellings: Spellings) -> Sequence[Example]:
+    """A word list against the pairs. A word may well be its own translation."""
+    if spellings.direction_of(file.pairs) < 0:
+        (source, target), (first, second, *_) = spellings.languages, file.pairs[0]
+        raise ContentError(
+            f"{file} is the wrong way round: it has {first[:40]!r} as {source} and "
+            f"{second[:40]!r} as {target}. Give it a header that names the languages, or choose "
+            "with --columns, such as 2,1."
+        )
+    file = _turned(file, spellings.judge(file.rows).are_reversed, spellings.languages)
+    for side, language in enumerate(spellings.languages):
+        words = [row[side] for row in file.pairs]
+        require_language(str(file), words, language, [spellings.texts[side]], FAR)
+    return in_step(file.rows, file.lines, str(file), is_training=True, is_translation=False)
+
+
+def _check(
+    file: CorpusFile, training: Sequence[CorpusFile], spellings: Spellings
+) -> Sequence[Example]:
     if not file.pairs:
         return file.rows
-    languages, is_largest = spellings.languages, file is largest
+    languages, largest = spellings.languages, training[0]
     _require_scripts_in_place(file, languages)
-    if not is_largest and spellings.direction_of(file.pairs) < 0:
-        raise UserError(
+    if file is not largest and spellings.direction_of(file.pairs) < 0:
+        raise ContentError(
             f"{file.path} and {largest.path} have their languages the opposite way round: "
             f"{languages[0]} starts with {file.pairs[0][0][:40]!r} in the first, and with "
             f"{largest.pairs[0][0][:40]!r} in the second. Correct one, or give each table a "
             f"header that names {' and '.join(languages)}."
         )
-    file, is_in_one_language = _turned(file, spellings)
-    is_translation = not may_be_one_language(*languages)
-    if is_translation or spellings.tells_lines:
-        _require_one_language_a_side(file, spellings, is_largest)
+    verdicts = spellings.judge(file.rows)
+    file = _turned(file, verdicts.are_reversed, languages)
+    is_translation, is_training = not may_be_one_language(*languages), file.split == "train"
+    are_two = is_translation or spellings.tells_lines
+    copies = {row for row in file.rows if are_two and is_copy(*row[:2])}
+    if are_two:
+        translated = [n for n, row in enumerate(file.rows) if all(row[:2]) and row not in copies]
+        for side, language in enumerate(languages):
+            if file is not largest:
+                _require_kinship(file, translated, side, language, training)
+            _require_one_language(file, translated, side, language)
     if is_translation:
         _require_variety(file, languages)
-    is_training = file.split == "train"
     rows = in_step(
         file.rows, file.lines, str(file), is_training=is_training, is_translation=is_translation
     )
-    if not is_training or not (is_translation or spellings.tells_lines):
+    if not (is_training and are_two) or _copies_are_usual(file.pairs, copies):
         return rows
-    return _without_untranslated(rows, set(compress(file.rows, is_in_one_language)), str(file))
+    unfit = copies.union(compress(file.rows, verdicts.are_one_language))
+    return _without_untranslated(rows, unfit, str(file))
 
 
 def _require_scripts_in_place(file: CorpusFile, languages: Sequence[str]) -> None:
@@ -113,7 +142,7 @@ def _require_scripts_in_place(file: CorpusFile, languages: Sequence[str]) -> Non
                 misplaced.append((language, file.pairs[0][side]))
     if misplaced:
         language, first = misplaced[0]
-        raise UserError(
+        raise ContentError(
             f"{file.path} seems to be the wrong way round: the script of {language} is on the "
             f"other side, and its own starts with {first[:40]!r}. Swap --source-lang and "
             "--target-lang, or a table's columns with --columns. For an unusual script, give a "
@@ -121,57 +150,64 @@ def _require_scripts_in_place(file: CorpusFile, languages: Sequence[str]) -> Non
         )
 
 
-def _turned(file: CorpusFile, spellings: Spellings) -> tuple[CorpusFile, numpy.ndarray]:
-    """With its few reversed rows turned. Also, which rows have one language on both sides."""
-    (sources, is_plain), (targets, is_as_plain) = (
-        spellings.sides_of([row[side] for row in file.rows]) for side in (0, 1)
-    )
-    is_reversed = (sources == 1) & (targets == 0)
+def _turned(file: CorpusFile, is_reversed: numpy.ndarray, languages: Sequence[str]) -> CorpusFile:
+    """With its few reversed rows turned."""
     if count := int(is_reversed.sum()):
         found = (
             f"{file}: {count:,} of {len(file.pairs):,} pairs are the other way round than the "
             f"rest, from {file.place_of(int(is_reversed.argmax()))} on"
         )
         if count > MAX_TURNED_SHARE * len(file.pairs):
-            raise UserError(
+            raise ContentError(
                 f"{found}. Turn one kind, or add a column `direction` with values such as "
-                f"{'-'.join(spellings.languages)}."
+                f"{'-'.join(languages)}."
             )
         logger.warning(f"{found}, and are turned")
         marked = zip(file.rows, is_reversed, strict=True)
         file = replace(file, rows=[(r[1], r[0], *r[2:]) if turns else r for r, turns in marked])
-    return file, (sources == targets) & (sources >= 0) & is_plain & is_as_plain
+    return file
 
 
-def _require_one_language_a_side(file: CorpusFile, spellings: Spellings, is_largest: bool) -> None:
-    """A file against the largest, and its parts against each other, as files get joined."""
-    translated = [n for n, row in enumerate(file.rows) if all(row[:2]) and row[0] != row[1]]
-    count = min(PARTS, len(translated) // MIN_PART_PAIRS)
-    for side, language in enumerate(spellings.languages):
-        lines = [file.rows[n][side] for n in translated]
-        if not is_largest:
-            # Published test sets are often of another variety than their training sets.
-            is_held_out = file.split != "train"
-            found = spellings.require_language(str(file), lines, side, beyond_doubt=is_held_out)
-            if found.is_other_spelling:
-                logger.warning(
-                    f"{file} spells its {language} otherwise than the largest training file, as "
-                    "another variety would. Check that it is the one you want."
-                )
-        starts = [len(lines) * part // count for part in range(count)]
-        parts = [
-            (start, part)
-            for start in starts
-            if usual_words(part := sample_of(lines[start:][: len(lines) // count], MIN_PART_PAIRS))
-            > NAME_WORDS
-        ]
-        for start, part in parts[1:]:
-            if kinship(part, parts[0][1]).is_other_language(beyond_doubt=True):
-                raise UserError(
-                    f"{file} changes the language of its {language}: the part from "
-                    f"{file.place_of(translated[start])} has {part[0][:40]!r}, and an earlier one "
-                    f"{parts[0][1][0][:40]!r}."
-                )
+def _require_kinship(
+    file: CorpusFile, rows: list[int], side: int, language: str, training: Sequence[CorpusFile]
+) -> None:
+    """Published test sets are often of another variety, so any training file may vouch for one."""
+    lines, is_training = [file.rows[n][side] for n in rows], file.split == "train"
+    known = [
+        [row[side] for row in sample_of(other.pairs, LEARNT_PAIRS) if not is_copy(*row[:2])]
+        for other in (training[:1] if is_training else training)
+    ]
+    are_sentences = usual_words(lines) > NAME_WORDS
+    at_least = CLOSE if is_training and are_sentences else FAR
+    found = require_language(str(file), lines, language, known, at_least)
+    if found.is_other_spelling and are_sentences:
+        problem = (
+            f"{file} spells its {language} otherwise than {training[0].path}, as another language "
+            f"or variety would: it starts with {lines[0][:40]!r}."
+        )
+        if is_training:
+            raise ContentError(problem)
+        logger.warning(problem)
+
+
+def _require_one_language(file: CorpusFile, rows: list[int], side: int, language: str) -> None:
+    """Each part against the first, since files get joined."""
+    count = min(PARTS, len(rows) // MIN_PART_PAIRS)
+    starts = [len(rows) * part // count for part in range(count)]
+    parts = [
+        [file.rows[n][side] for n in sample_of(rows[start:stop], SAMPLE_PAIRS)]
+        for start, stop in pairwise([*starts, len(rows)])
+    ]
+    for start, part in zip(starts[1:], parts[1:], strict=True):
+        found = kinship(part, parts[0])
+        # A sorted word list changes its letters, but not its script.
+        are_sentences = min(usual_words(part), usual_words(parts[0])) > NAME_WORDS
+        if found.is_other_script or (are_sentences and found.closeness < PART_CLOSENESS):
+            raise ContentError(
+                f"{file} changes the language of its {language}: the part from "
+                f"{file.place_of(rows[start])} has {part[0][:40]!r}, and the first one "
+                f"{parts[0][0][:40]!r}."
+            )
 
 
 def _require_variety(file: CorpusFile, languages: Sequence[str]) -> None:
@@ -180,38 +216,29 @@ def _require_variety(file: CorpusFile, languages: Sequence[str]) -> None:
     kinds = [len({regex.sub(r"\d+", "", pair[side]) for pair in pairs}) for side in (0, 1)]
     if min(kinds) < MIN_VARIETY * max(kinds):
         side = kinds.index(min(kinds))
-        raise UserError(
+        raise ContentError(
             f"{file} has few different texts as {languages[side]}, such as "
             f"{pairs[0][side][:40]!r}, so they are no translations. Choose with --columns."
         )
 
 
-def _without_untranslated(
-    rows: Sequence[Example], in_one_language: set[Example], name: str
-) -> Sequence[Example]:
-    """Unless the right answer is often a copy, as with names or spelling."""
-    pairs = [row for row in rows if row[0] and row[1]]
-    others = [row for row in pairs if row[0] != row[1]]
+def _copies_are_usual(pairs: Sequence[Example], copies: set[Example]) -> bool:
+    """As with names or spelling, where even the other pairs are much alike."""
+    others = [row for row in pairs if row not in copies]
     if usual_words([row[0] for row in pairs]) > NAME_WORDS:
-        copies_are_usual = likeness(others) > ALIKE_SENTENCES
-    else:
-        copies_are_usual = likeness(others) > ALIKE_NAMES or 10 * len(others) < len(pairs)
-    if copies_are_usual:
-        return rows
-    kept = [row for row in rows if not (row in in_one_language or _is_copy(*row[:2]))]
+        return likeness(others) > ALIKE_SENTENCES
+    words = [word for row in sample_of(pairs, SAMPLE_PAIRS) for word in " ".join(row).split()]
+    are_names = sum(word[0].isupper() for word in words) > CAPITALS_OF_NAMES * len(words)
+    return are_names or likeness(others) > ALIKE_NAMES
+
+
+def _without_untranslated(rows: Sequence[Example], unfit: set[Example], name: str) -> list[Example]:
+    kept = [row for row in rows if row not in unfit]
     if not any(row[0] and row[1] for row in kept):
-        raise UserError(f"{name} holds no translations: each target repeats its source.")
+        raise ContentError(f"{name} holds no translations: each target repeats its source.")
     if len(kept) < len(rows):
         logger.warning(
             f"{name}: left out {len(rows) - len(kept):,} pairs whose target repeats its source, "
             "or is in the same language"
         )
     return kept
-
-
-def _is_copy(source: str, target: str) -> bool:
-    """But for case and punctuation. Spaces count, since `b i s` spells out the sounds of `bis`."""
-    first = WORD.search(target)
-    if not source or (first and first[0].casefold() not in source.casefold()):
-        return False  # far quicker than the whole test
-    return bool(target) and WORD.findall(source.casefold()) == WORD.findall(target.casefold())

@@ -10,8 +10,8 @@ from pathlib import Path
 import regex
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.cleaning import MAX_CHARACTERS, HeldOutText, spelling_of
-from fairseq_s2sdm.text.spellings import Spellings, sample_of
+from fairseq_s2sdm.text.cleaning import MAX_CHARACTERS, ContentError, HeldOutText, spelling_of
+from fairseq_s2sdm.text.spellings import CLOSE, Spellings, require_language, sample_of
 from fairseq_s2sdm.text.text import Example
 
 logger = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def fit_sentences(
         if not own:
             raise UserError(f"--monolingual {path} holds no sentences")
         if path not in trusted:
-            _require_language(path, own, side, spellings)
+            _require_side(path, own, side, spellings)
         if split := held_out.split_within(found := held_out.found_in(own)):
             raise UserError(
                 f"--monolingual {path} holds the {split} set, so a model would be scored on text "
@@ -59,7 +59,7 @@ def fit_sentences(
             for line in lines[start : start + SAMPLE_LINES]
             for sentence in (BETWEEN_SENTENCES.split(line) if len(line) > long else [line])
         ]
-        for sentence, its_side in zip(sentences, spellings.sides_of(sentences)[0], strict=True):
+        for sentence, its_side in zip(sentences, spellings.sides_of(sentences), strict=True):
             if (spelling := spelling_of(sentence)) in seen:
                 faults["repeat another or a training sentence"] += 1
             elif len(sentence) > MAX_CHARACTERS:
@@ -82,12 +82,12 @@ def fit_sentences(
     return kept[:most]
 
 
-def _require_language(path: Path, lines: Sequence[str], side: int, spellings: Spellings) -> None:
+def _require_side(path: Path, lines: Sequence[str], side: int, spellings: Spellings) -> None:
     language, other = spellings.languages[side], spellings.languages[1 - side]
-    found = Counter(spellings.sides_of(sample_of(lines, SAMPLE_LINES))[0].tolist())
+    found = Counter(spellings.sides_of(sample_of(lines, SAMPLE_LINES)).tolist())
     if found[1 - side] > found[side] + found[-1] / 10:
-        raise UserError(
+        raise ContentError(
             f"--monolingual {path} seems to be in {other}, not {language}: it starts with "
             f"{lines[0][:40]!r}. If so, give it as {other}=FILE."
         )
-    spellings.require_language(f"--monolingual {path}", lines, side)
+    require_language(f"--monolingual {path}", lines, language, [spellings.texts[side]], CLOSE)

@@ -2,22 +2,23 @@
 
 Each source line is compared with the target lines around its own, by length and by the words that
 occur together in this corpus. A near shift is a stretch in which one wrong neighbour keeps winning.
-Where no line wins, not even its own, the stretch's lengths are looked for in the whole other side.
-If they are nowhere, and sentences do not even agree in length, they are no translations.
+Where no line wins, not even its own, the stretch's lengths and marks are looked for in the whole
+other side. If they are nowhere, and sentences do not agree in length, they are no translations.
 """
 
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, pairwise, repeat
 
 import numpy
+import regex
 from numpy import ndarray
 from scipy.signal import correlate
 
-from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.cleaning import word_count
+from fairseq_s2sdm.text.cleaning import ContentError, word_count
 from fairseq_s2sdm.text.text import Example
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ MOST_SEARCHES = 20  # each runs through the whole corpus
 SEARCHED_LINES = 200
 MIN_UNRELATED_LINES = 40
 MIN_CORRELATION = 0.6  # of the lengths of sentences that translate each other
+MARKS = [regex.compile(mark) for mark in (r"[?？؟]", r"[!！]", r"[,，،]", r"\d", r"[\"“”«»「]")]
 MIN_SPREAD = 0.15  # of lengths over their mean; a corpus that is sorted by length has less
 
 
@@ -79,7 +81,7 @@ def in_step(
     longest = max(len(shift.lines) for shift in shifts)
     found = f"{name}: {_describe(shifts[0], examples, lines)}"
     if longest > MAX_SHIFTED_LINES or len(spoilt) > MAX_SHIFTED_SHARE * len(examples):
-        raise UserError(
+        raise ContentError(
             f"{found}. {len(spoilt):,} of {len(examples):,} pairs are out of step in all. Look "
             "there for a line that was lost, added or split, or a column that is no translation."
         )
@@ -117,9 +119,9 @@ def find_shifts(examples: Sequence[Example], *, is_translation: bool = False) ->
     loose = sorted(_stretches(looseness, LOOSE_EVIDENCE), key=len)[-MOST_SEARCHES:]
     if not shifts and looseness.sum() > 0 and len(examples) <= MAX_SHIFTED_LINES:
         loose = [range(len(examples))]  # too few lines to tell their stretches apart
-    lengths = numpy.array([[len(row[side]) for row in examples] for side in (0, 1)])
+    outlines = _outlines(examples) if loose else numpy.empty(0)
     for lines in loose:
-        if offset := _far_offset(lengths, lines, own != 0):
+        if offset := _far_offset(outlines, lines, own != 0):
             shifts.append(Shift(lines, offset))
         elif is_translation and _are_unrelated(examples, lines, own):
             shifts.append(Shift(lines, 0))
@@ -150,13 +152,30 @@ def _near_shifts(fits: ndarray, offset: int) -> Iterator[Shift]:
             yield Shift(lines, offset)
 
 
-def _far_offset(lengths: ndarray, lines: range, is_telling: ndarray) -> int:
-    """Where the targets have the lengths of these sources, or 0. `lengths` is (sides, lines)."""
-    sources, targets = (numpy.tanh(_relative(side)) for side in lengths)
+def _outlines(examples: Sequence[Example]) -> ndarray:
+    """What a line shares with its translation in any language, as (sides, traits, lines)."""
+    sides = []
+    for texts in ([row[side] for row in examples] for side in (0, 1)):
+        marks = numpy.array([[bool(mark.search(text)) for text in texts] for mark in MARKS])
+        share = marks.mean(axis=1, keepdims=True)
+        # A mark that few lines have must not outweigh all the lengths.
+        marks = (marks - share) / numpy.sqrt(share * (1 - share) + 0.1)
+        sides.append([numpy.tanh(_relative(numpy.array([*map(len, texts)]))), *marks])
+    return numpy.array(sides, dtype=numpy.float32)
+
+
+def _far_offset(outlines: ndarray, lines: range, is_telling: ndarray) -> int:
+    """Where the targets have the outlines of these sources, or 0."""
+    sources, targets = outlines
     for part in (lines[:SEARCHED_LINES], lines):  # a second slip may follow the first
-        wanted = (sources * is_telling)[part]
-        evidence = correlate(targets, wanted, method="fft")
-        evidence /= numpy.linalg.norm(wanted) * targets.std() + 1e-6
+        wanted = sources[:, part] * is_telling[part]
+        wanted -= wanted.mean(axis=1, keepdims=True)  # questions come in runs
+        evidence, energy = (
+            sum(map(partial(correlate, method="fft"), targets**power, wanted**power))
+            for power in (1, 2)
+        )
+        # Where a few rare marks meet by chance, the energy is as large as the evidence.
+        evidence /= numpy.sqrt(energy.clip(numpy.median(energy))) + 1e-6
         best = int(evidence.argmax())
         others = numpy.delete(evidence, best).max()  # a corpus that repeats itself has many
         offset = best + 1 - part.stop
@@ -175,9 +194,11 @@ def _are_unrelated(examples: Sequence[Example], lines: range, fits: ndarray) -> 
         return False
     lengths = numpy.array([[*map(len, pair)] for pair in pairs])
     if (lengths.std(axis=0) < MIN_SPREAD * lengths.mean(axis=0)).any():
-        rest = numpy.delete(fits, lines)  # words alone can tell, as they do elsewhere
-        is_long = min(len(pairs), len(rest)) > MAX_SHIFTED_LINES
-        return is_long and bool(fits[lines].mean() < LOOSE_FIT / 3 and rest.mean() > 2 * LOOSE_FIT)
+        # Words alone can tell, given enough lines, or a corpus in which they tell elsewhere.
+        rest = numpy.delete(fits, lines)
+        is_telling = len(pairs) > 2 * MIN_UNRELATED_LINES and rest.sum() > TELLING_FIT * len(rest)
+        is_enough = is_telling or len(pairs) > MAX_SHIFTED_LINES
+        return bool(is_enough and fits[lines].mean() < LOOSE_FIT / 2)
     sources, targets = _standardised(numpy.sqrt(lengths)).T
     doubt = 3 / (len(pairs) - 3) ** 0.5  # standard errors of Fisher's z
     return bool(numpy.mean(sources * targets) < numpy.tanh(numpy.arctanh(MIN_CORRELATION) - doubt))

@@ -11,14 +11,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy
 import regex
 from numpy import ndarray
 from scipy.sparse import csr_matrix, diags
 
-from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.text.cleaning import ContentError, is_copy, letter_count, word_count
 from fairseq_s2sdm.text.languages import language_meant
 from fairseq_s2sdm.text.text import Example
 
@@ -28,19 +28,22 @@ LEARNT_PAIRS = 5000
 LINE_CHARACTERS = 200  # the start of a line tells enough
 LINES_AT_ONCE = 10_000
 BUCKETS = 262_139  # a prime
-SURE_ODDS = 15  # natural logarithms, for a line to count as one language's
+SURE_ODDS, LIKELY_ODDS = 15, 10  # natural logarithms, for a line to count as one language's
 # On pairs that were not learnt from, for a verdict on single lines, and on whole files.
 MIN_RIGHT_LINES, MIN_RIGHT_PAIRS = 0.9, 0.8
+MIXED_SHARE = 0.01  # of pairs that are surely reversed, beyond which likely ones are too
 ALIKE_SENTENCES = 0.6  # two spellings of one text; German and English have a likeness of 0.1
 PLAIN_RUNS = 40  # two a letter; a single word may be a loan
 PLAIN_SHARE = 0.75  # of a usual line's odds a letter; a line full of names has less
 
 PROFILE_CHARACTERS = 50_000
-MIN_PROFILE_CHARACTERS = 600
-RUN_BITS = 13  # three letters of an alphabet, two of a syllabary, one Chinese character
-RARE_SCRIPT = 0.01
+MIN_PROFILE_CHARACTERS, SURE_CHARACTERS = 600, 10_000
+RARE_SCRIPT, HAN_SHARE = 0.01, 0.15
+# The closeness under which a text is in another language. Another subject has 0.95 or more,
+# Portuguese has 0.8 beside Spanish, two spellings of Otomí have 0.7, and most languages under 0.65.
+CLOSE, FAR = 0.84, 0.7
+HAN_CLOSENESS = 0.6  # its characters are words, so another subject has other ones
 
-TRUST = " If the file is right as it is, name it in --trust too."
 NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}]+")
 ACCENT = regex.compile(r"\p{Mn}")
 
@@ -49,6 +52,13 @@ def may_be_one_language(first: str, second: str) -> bool:
     """True of `de` and `deu`, of `pt` and `pt-BR`, and of a code such as `src` with any other."""
     one, other = language_meant(first), language_meant(second)
     return not (one and other) or one.language == other.language
+
+
+class Verdicts(NamedTuple):
+    """For each pair."""
+
+    are_reversed: ndarray
+    are_one_language: ndarray
 
 
 class Spellings:
@@ -60,6 +70,7 @@ class Spellings:
     def __init__(self, train: Sequence[Example], languages: Sequence[str]) -> None:
         self.languages = languages
         pairs = sample_of([row for row in train if all(row[:2]) and row[0] != row[1]], LEARNT_PAIRS)
+        pairs = [row for row in pairs if not is_copy(*row[:2])]
         sources, targets = (_run_counts([row[side] for row in pairs]) for side in (0, 1))
         self._odds, self.tells_lines = numpy.zeros(BUCKETS), False
         self.texts = [[row[side] for row in pairs or train] for side in (0, 1)]
@@ -75,16 +86,10 @@ class Spellings:
         elif numpy.mean(numpy.less(*_odds_when_unseen(sources, targets))) >= MIN_RIGHT_PAIRS:
             self._odds = _learn(sources, targets)
 
-    def sides_of(self, lines: Sequence[str]) -> tuple[ndarray, ndarray]:
-        """For each line, 0 for the source language, 1 for the target, or -1 where it is in doubt.
-
-        Also whether the line is as plainly in that language as most of its lines are.
-        """
-        if not (self.tells_lines and lines):
-            return numpy.full(len(lines), -1), numpy.zeros(len(lines), dtype=bool)
-        odds, sizes = self._odds_of(lines)
-        sides = numpy.where(abs(odds) > SURE_ODDS, odds > 0, -1)
-        return sides, (sizes > PLAIN_RUNS) & (odds / sizes / self._usual[sides] > PLAIN_SHARE)
+    def sides_of(self, lines: Sequence[str]) -> ndarray:
+        """For each line, 0 for the source language, 1 for the target, or -1 in doubt."""
+        odds = self._odds_of(lines)[0] * self.tells_lines
+        return numpy.where(abs(odds) > SURE_ODDS, odds > 0, -1)
 
     def direction_of(self, pairs: Sequence[Example]) -> int:
         """1 if most are the way round of the corpus, -1 if most are not, and 0 in doubt."""
@@ -96,23 +101,17 @@ class Spellings:
                 return direction
         return 0
 
-    def are_reversed(self, pairs: Sequence[Example]) -> ndarray:
-        """For each pair, whether both of its sides are surely in the other's language."""
-        sources, targets = (self.sides_of([row[side] for row in pairs])[0] for side in (0, 1))
-        return (sources == 1) & (targets == 0)
-
-    def require_language(
-        self, name: str, lines: Sequence[str], side: int, *, beyond_doubt: bool = False
-    ) -> "Kinship":
-        """Refuses text in another language than the side's. `name` says where it is from."""
-        found, language = kinship(lines, self.texts[side]), self.languages[side]
-        if found.is_other_language(beyond_doubt=beyond_doubt):
-            kind = "script" if found.is_other_script else "language"
-            raise UserError(
-                f"{name} is not in the {kind} of the pairs' {language}: it starts with "
-                f"{next(filter(None, lines))[:40]!r}.{TRUST}"
-            )
-        return found
+    def judge(self, pairs: Sequence[Example]) -> Verdicts:
+        if not self.tells_lines:
+            return Verdicts(*numpy.zeros((2, len(pairs)), dtype=bool))
+        sides = [self._odds_of([row[side] for row in pairs]) for side in (0, 1)]
+        odds, sizes = numpy.stack(sides, axis=1)  # (sides, pairs)
+        are_reversed = (odds[0] > SURE_ODDS) & (odds[1] < -SURE_ODDS)
+        if are_reversed.mean() > MIXED_SHARE:
+            are_reversed = (odds[0] > 0) & (odds[1] < 0) & (odds[0] - odds[1] > LIKELY_ODDS)
+        is_plain = (abs(odds) > SURE_ODDS) & (sizes > PLAIN_RUNS)
+        is_plain &= odds / sizes / self._usual[(odds > 0) * 1] > PLAIN_SHARE
+        return Verdicts(are_reversed, is_plain.all(axis=0) & (odds.prod(axis=0) > 0))
 
     def _odds_of(self, lines: Sequence[str]) -> tuple[ndarray, ndarray]:
         """Of the target language against the source language, and each line's count of runs."""
@@ -187,7 +186,7 @@ def _letter_codes() -> ndarray:
 
 def likeness(pairs: Sequence[Example]) -> float:
     """How much of their spelling the two texts of a pair share: 0 as by chance, and 1 for all."""
-    runs = [[_threes(text.casefold()) for text in pair[:2]] for pair in sample_of(pairs, 200)]
+    runs = [[_run_set(text.casefold()) for text in pair[:2]] for pair in sample_of(pairs, 200)]
 
     def shared(offset: int) -> float:
         sets = [(runs[n][0], runs[n - offset][1]) for n in range(len(runs))]
@@ -197,9 +196,15 @@ def likeness(pairs: Sequence[Example]) -> float:
     return (shared(0) - by_chance) / (1 - by_chance + 1e-9)
 
 
-def _threes(text: str) -> set[str]:
+def _run_set(text: str) -> set[str]:
     spaced = NOT_LETTERS.sub(" ", f" {text} ")
-    return {spaced[i : i + 3] for i in range(len(spaced) - 2)}
+    run = 2 if _is_syllabic(text) else 3
+    return {spaced[i : i + run] for i in range(len(spaced) - run + 1)}
+
+
+def _is_syllabic(text: str) -> bool:
+    """Two syllables say as much as three letters, and so do two of the many letters of Thai."""
+    return letter_count(text) > 1.5 * len(text) or word_count(text) > len(text.split())
 
 
 @dataclass(frozen=True)
@@ -207,10 +212,10 @@ class Kinship:
     """What a text shares with a language, where as much text of that language itself has 1."""
 
     scripts: float  # the share of its letters that are in the language's scripts
+    size: int = 0  # the letters that were compared
     letters: float = 1
     runs: float = 1
-    words: float = 1
-    long_words: float = 1  # related languages share many words of one or two letters
+    words: float = 1  # of three letters or more, since related languages share the shorter ones
 
     @property
     def is_other_script(self) -> bool:
@@ -218,12 +223,29 @@ class Kinship:
 
     @property
     def is_other_spelling(self) -> bool:
-        return self.letters < 0.975 and self.runs < 0.82
+        return self.size > SURE_CHARACTERS and self.letters < 0.975 and self.runs < 0.82
 
-    def is_other_language(self, *, beyond_doubt: bool = False) -> bool:
+    @property
+    def closeness(self) -> float:
         """Another subject has other words, and another spelling has other runs, but not both."""
-        has_other_words = self.words < 0.2 if beyond_doubt else self.long_words < 0.15
-        return self.is_other_script or (self.runs < 0.75 and has_other_words)
+        return self.runs + min(self.words, 1) / 2
+
+
+def require_language(
+    name: str, lines: Sequence[str], language: str, known: Sequence[Sequence[str]], at_least: float
+) -> Kinship:
+    """Refuses text that is close to none of the `known` ones. `name` says where it is from."""
+    found = max(
+        (kinship(lines, text) for text in known), key=lambda k: (not k.is_other_script, k.closeness)
+    )
+    at_least = at_least if found.size > SURE_CHARACTERS else min(at_least, FAR)
+    if found.is_other_script or found.closeness < at_least:
+        kind = "script" if found.is_other_script else "language or the spelling"
+        raise ContentError(
+            f"{name} is not in the {kind} of the pairs' {language}: it starts with "
+            f"{next(filter(None, lines))[:40]!r}."
+        )
+    return found
 
 
 def kinship(lines: Sequence[str], language: Sequence[str]) -> Kinship:
@@ -236,14 +258,15 @@ def kinship(lines: Sequence[str], language: Sequence[str]) -> Kinship:
     size = min(len(own), len(known) // 2)
     if size < MIN_PROFILE_CHARACTERS:
         return Kinship(share)
-    bits = -sum(p * math.log2(p) for p in _shares(Counter(known)).values())
-    run = min(max(round(RUN_BITS / (bits + 0.1)), 1), 3)
+    run = 1 if scripts.get("CJK", 0) > HAN_SHARE else 2 if _is_syllabic(known) else 3
     model, peer, text = (_profile(t, run) for t in (known[size:], known[:size], own[:size]))
     ratios = (
         (_overlap(usual, found) + 1e-3) / (_overlap(usual, expected) + 1e-3)
         for usual, expected, found in zip(model, peer, text, strict=True)
     )
-    found = Kinship(share, *ratios)
+    found = Kinship(share, size, *ratios)
+    if run == 1:
+        found = replace(found, runs=found.runs / HAN_CLOSENESS)
     return found if run == 3 else replace(found, letters=1)  # a large script has no usual letters
 
 
@@ -260,8 +283,8 @@ def _script_of(letter: str) -> str:
 
 
 def _profile(text: str, run: int) -> list[dict[str, float]]:
-    runs, words = (text[i : i + run] for i in range(len(text) - run + 1)), text.split()
-    return [_shares(Counter(each)) for each in (text, runs, words, (w for w in words if w[2:]))]
+    runs = (text[i : i + run] for i in range(len(text) - run + 1))
+    return [_shares(Counter(each)) for each in (text, runs, (w for w in text.split() if w[2:]))]
 
 
 def _shares(counts: Counter[str]) -> dict[str, float]:

@@ -52,6 +52,14 @@ def prepare_with(folder, *flags, out="data"):
         (("Farbe", "colo(u)r"), "Farbe=color"),
         (("legen", "-biika"), "legen=biika"),
         (("(veraltet)", "thou"), ""),
+        (("Schüler/in", "pupil"), "Schüler=pupil"),
+        (("Boot, das", "boat"), "Boot=boat"),
+        (("Hund, -e", "dog, n."), "Hund,_-e=dog,_n."),
+        (("ich/wir", "I/we"), "ich/wir=I/we"),
+        (("nein, danke", "no, thanks"), "nein,_danke=no,_thanks"),
+        (("am 2. Juni", "on June 2"), "am_2._Juni=on_June_2"),
+        (("km/h", "kph"), "km/h=kph"),
+        (("Ufer; Geldhaus", "shore; bank"), "Ufer=shore Geldhaus=bank"),
     ],
 )
 def test_an_entry_gives_a_pair_for_each_sense(entry, expected):
@@ -127,6 +135,13 @@ def test_a_word_list_in_another_script_is_refused_though_a_name_has_its_letters(
     words = written(tmp_path / "words.tsv", ["Haus\tдом", "Moden\tмод"])
     with pytest.raises(UserError, match="not in the script of the pairs' en: it starts with 'дом'"):
         read(corpus=corpus, word_lists=[words])
+
+
+def test_a_word_list_whose_columns_have_slipped_is_refused(tmp_path):
+    sources, targets = zip(*EVERY_PAIR[200:500], strict=True)
+    words = written(tmp_path / "words.tsv", map("\t".join, zip(sources, targets[1:], strict=False)))
+    with pytest.raises(UserError, match=r"--dictionary .* each target stands 1 line above"):
+        read(word_lists=[words])
 
 
 def test_text_as_people_save_it_gives_the_same_sentences(tmp_path):

@@ -38,6 +38,15 @@ def test_a_shift_is_found_where_it_was_made(form, start, stop, by):
     assert shift.spoilt.stop == pytest.approx(stop, abs=NEAR)
 
 
+@pytest.mark.parametrize("by", [9, 10, -40, 150])
+@pytest.mark.parametrize("start", [0, 500])
+def test_a_shift_of_any_size_is_found(start, by):
+    rows = [(s, CORPUS[(n - by) % 1000][1] if n >= start else t) for n, (s, t) in enumerate(CORPUS)]
+    [shift] = find_shifts(rows)
+    assert shift.offset == by
+    assert shift.spoilt.start == pytest.approx(start, abs=15)  # lengths alone place it
+
+
 def test_a_second_slip_is_found_too_and_across_blocks(monkeypatch):
     monkeypatch.setattr(shifts, "BLOCK_LINES", 400)
     found = find_shifts(slipped(slipped(CORPUS, 200, 1000, 1), 600, 1000, 1))

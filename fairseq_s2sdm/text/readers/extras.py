@@ -39,7 +39,8 @@ class ExtraFiles:
         texts: dict[int, dict[Path, list[str]]] = {0: {}, 1: {}}
         for code, path in self.monolingual:
             side = _side_of(code, languages)
-            texts[side][path] = [line for line in plain_lines(path)[0] if line not in ("", RANGE)]
+            lines, _ = plain_lines(path, is_side=f".{code}" in path.suffixes)
+            texts[side][path] = [line for line in lines if line not in ("", RANGE)]
         kept = {
             side: fit_sentences(own, side, corpus["train"], spellings, held_out, self.trusted)
             for side, own in texts.items()

@@ -7,6 +7,7 @@ from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_chunks, file_lines
 from fairseq_s2sdm.text.text import normalize
 
+IN_XML = "(?=<)(?s:.*?)<"
 # Each format's endings, and how it starts. The first that fits counts.
 READ = {
     "XLSX": (".xlsx .xlsm", ""),
@@ -16,6 +17,7 @@ READ = {
 }
 NOT_READ = {
     "USFM scripture": (".usfm", r"\\id \w{3}\b|(?s:.*?)^\\v \d"),
+    "scripture in XML": (".usx .osis", f"{IN_XML}(usx|usfx|osis|XMLBIBLE)[ >]"),
     "subtitles": (".srt .vtt .ass .sbv", r"WEBVTT|\[Script Info]|(\d+\s+)?[\d:.,]{7,} *--> "),
     "a gettext catalogue": (".po .pot .mo", r'(#.*\n\s*)*msg(id|ctxt) "'),
     "CoNLL annotation": (".conll .conllu", r"(#.*\n)+1(-\d)?(\t[^\t\n]+){9}"),
@@ -25,11 +27,13 @@ NOT_READ = {
     "a spreadsheet other than XLSX": (".xls .xlsb .ods .numbers", r"\xd0\xcf\x11\xe0"),
     "Parquet, Arrow or SQLite": (".parquet .arrow .sqlite", r"PAR1\x15|ARROW1|SQLite format"),
     "an archive": (".zip .tgz .bz2 .xz .7z .rar", r"PK\x03\x04|\x1f\x8b|BZh\d1|.{257}ustar"),
-    "a program's strings": (".yaml .yml .strings .properties .resx .arb", ""),
-    "a term base or an annotation": (".tbx .eaf .flextext .textgrid", ""),
+    "a program's strings": (".yaml .yml .strings .properties .arb", f"{IN_XML}(TS|resources)[ >]"),
+    "a TBX term base": (".tbx", f"{IN_XML}(martif|tbx)[ >]"),
+    "a linguist's annotation": (".eaf .flextext .textgrid", ""),
     "text with backslash markers": ("", r"(?!(?s:.*)^\\lx\s)(\\_?[a-z]+ [^\t\n]*\n\s*){3}"),
 }
-LABEL = re.compile(r"^(\d+\t|[A-Z\d]{3} \d+:\d+(-\d+)?(\s|$))")  # 17, or GEN 1:1
+# 17, GEN 1:1, or Genesis 1:1 before a tab
+LABEL = re.compile(r"^(\d+\t|[A-Z\d]{3} \d+:\d+(-\d+)?(\s|$)|[\w .]{1,25}:\d+(-\d+)?\t)")
 
 
 def format_of(path: Path, *, by_ending: bool = True) -> str | None:
@@ -54,7 +58,7 @@ def plain_lines(path: Path, *, is_side: bool = False) -> tuple[list[str], list[s
     filled = sum(map(bool, lines))
     if 2 * sum(bool(LABEL.match(line)) for line in lines) > filled:
         labels = [found[0].strip() if (found := LABEL.match(line)) else "" for line in lines]
-        lines = [LABEL.sub("", line) for line in lines]
+        lines = ["" if line.startswith("#") else LABEL.sub("", line) for line in lines]
     has_columns = 2 * sum("\t" in line.strip() for line in lines) > filled
     if kind or has_columns or (not is_side and ".csv" in map(str.lower, path.suffixes)):
         raise UserError(

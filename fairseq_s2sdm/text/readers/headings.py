@@ -40,7 +40,7 @@ LEXICAL_WORDS = (
 NOTE_WORDS = _words(
     "id no nr number index key note comment remark context status date url link author speaker "
     "translator reviewer domain topic category license licence split unnamed part of speech pos "
-    "wortart gender plural pronunciation example etymology"
+    "class wortart gender plural pronunciation example etymology"
 )
 KNOWN_WORDS = TEXT_WORDS.union(*ROLE_WORDS, *LEXICAL_WORDS, LANGUAGE_WORDS, NOTE_WORDS)
 ARROW = re.compile(r"\s*(?:[-–_=/>→]+|2|\bto\b)\s*")

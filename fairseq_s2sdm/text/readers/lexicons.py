@@ -38,7 +38,8 @@ def sfm_table(path: Path) -> Table:
 
 def lift_senses(entry: Element) -> Iterator[list[tuple[str, Element | None]]]:
     """For each sense, the headword's forms and the glosses, each with its language."""
-    if entry.get("dateDeleted"):
+    kinds = [trait.get("value", "") for trait in entry.iterfind("trait[@name='morph-type']")]
+    if entry.get("dateDeleted") or any(kind.endswith("fix") for kind in kinds):  # an affix
         return
     forms = [*entry.iterfind("lexical-unit/form"), *entry.iterfind("citation/form")]
     headwords = {form.get("lang", ""): form.find("text") for form in forms}

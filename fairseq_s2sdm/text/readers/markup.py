@@ -24,7 +24,9 @@ MAX_DEPTH = 100
 # These stand for the original file's markup: around text, or in the place of something.
 EDGES, PLACEHOLDERS = {"bpt", "ept", "it", "bx", "ex", "sc", "ec"}, {"ph", "x", "ut"}
 KINDS = ("type", "ctype", "subType")
-BREAK = re.compile(r"</?(br|p|div|li|td|tab)\b|\\(n|t|tab|line|par)\b|^(xlf:)?[lp]b$|^\s+$", re.I)
+BREAK = re.compile(
+    r"</?(br|p|div|li|td|tab)\b|\\(n|t|tab|line|par)\b|^(\w+\W)?([lp]b|tab)$|^\s+$", re.I
+)
 STYLE = re.compile(r"</?(b|i|u|em|strong|span|sub|sup|font|cf)\b|^\{\\|^\}$", re.I)
 CHARACTER = re.compile(r'&#?\w+;|[^\w{}<>]|<mq:ch val="(.)"\s*/>', re.S)
 # Where a placeholder stood: for a variable or a picture, or with no word of what it is.
@@ -156,11 +158,12 @@ def _pieces(element: Element, natives: Mapping[str | None, str]) -> Iterable[str
     if element.tag == "cp":  # a character that XML forbids, which is never a letter
         return [" " if re.fullmatch("0*(B|C|1[C-F])", get("hex", ""), re.I) else ""]
     if element.tag in EDGES | PLACEHOLDERS:
-        native = (
-            get("equiv") or get("equiv-text") or element.text or natives.get(get("dataRef"), "")
-        )
+        plain = get("equiv") or get("equiv-text") or ""
+        native = plain or element.text or natives.get(get("dataRef"), "")
         if any(BREAK.search(sign or "") for sign in (native, *map(get, KINDS))):
             return [" "]
+        if plain and "<" not in plain:
+            return [plain]
         if element.tag in EDGES or STYLE.match(native):
             return []
         character = CHARACTER.fullmatch(native)

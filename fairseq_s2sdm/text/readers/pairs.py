@@ -105,7 +105,7 @@ def _may_hold_pairs(rows: Sequence[list[str]], spellings: Spellings) -> bool:
     if not spellings.tells_lines:
         return sum(sum(map(bool, cells)) > 1 for cells in rows) > 2
     columns = [" ".join(column) for column in zip_longest(*rows, fillvalue="")]
-    return {0, 1} <= set(spellings.sides_of(columns)[0].tolist())
+    return {0, 1} <= set(spellings.sides_of(columns).tolist())
 
 
 def _laid_out(
@@ -207,9 +207,7 @@ def _pairs(
             "Check the two languages, or choose with --columns SOURCE,TARGET."
         )
     if foreign or halves:
-        logger.warning(
-            f"{name}: left out rows that lack one of the languages: {foreign + halves:,}"
-        )
+        logger.warning(f"{name}: left out rows with no finished translation: {foreign + halves:,}")
     if pairs:
         first, second = (
             f"column {column + 1}" + (f" ({header[column][:30]})" if header else "")

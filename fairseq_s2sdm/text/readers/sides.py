@@ -2,12 +2,12 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from itertools import count, pairwise
 from pathlib import Path
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.readers.formats import plain_lines
+from fairseq_s2sdm.text.readers.formats import format_of, plain_lines
 from fairseq_s2sdm.text.readers.markup import talk_segments
 from fairseq_s2sdm.text.text import Example, Numbered, Pair
 
@@ -82,15 +82,18 @@ def _read_pairs(source_file: Path, target_file: Path) -> Numbered:
         if any(len({*own} - {""}) < sum(map(bool, own)) for own in (ours, theirs)):
             raise UserError(f"{source_file} and {target_file} number their lines differently")
         targets = [by_label.get(label, "") if label else "" for label in ours]
-    if len(sources) != len(targets) and _text_length(sources) != _text_length(targets):
-        raise UserError(
-            f"the sides must be equally long, but {source_file} has {len(sources)} lines "
-            f"and {target_file} has {len(targets)}"
-        )
+    if _text_length(sources) != _text_length(targets):
+        _require_equally_long((source_file, target_file), sources, targets, "lines")
     pairs = list(zip(sources, targets, strict=False))
     if _is_tagged(sources) and _is_tagged(targets):
         return _without_tags(pairs, f"{source_file} and {target_file.name}")
     return pairs, range(1, len(pairs) + 1)
+
+
+def _require_equally_long(files: Sequence[Path], ours: Sized, theirs: Sized, unit: str) -> None:
+    if len(ours) != len(theirs):
+        counts = f"{files[0]} has {len(ours)} {unit} and {files[1]} has {len(theirs)}"
+        raise UserError(f"the sides must be equally long, but {counts}")
 
 
 def _text_length(lines: Sequence[str]) -> int:
@@ -99,12 +102,9 @@ def _text_length(lines: Sequence[str]) -> int:
 
 
 def _read_talks(source_file: Path, target_file: Path) -> Numbered:
+    format_of(source_file)  # names another kind of XML
     sources, targets = talk_segments(source_file), talk_segments(target_file)
-    if len(sources) != len(targets):
-        raise UserError(
-            f"the sides must be equally long, but {source_file} has {len(sources)} segments "
-            f"and {target_file} has {len(targets)}"
-        )
+    _require_equally_long((source_file, target_file), sources, targets, "segments")
     for (ours, *_), (theirs, *_) in zip(sources, targets, strict=True):
         if ours != theirs:
             raise UserError(f"{source_file} has {ours} where {target_file} has {theirs}")

@@ -86,10 +86,6 @@ def delimited_table(path: Path) -> Table:
     return Table(str(path), rows, separator=separator)
 
 
-def delimited_rows(path: Path) -> Iterable[Row]:
-    return delimited_table(path).rows
-
-
 def _lines(path: Path) -> Iterator[str]:
     for number, line in enumerate(file_lines(path), 1):
         is_note_for_excel = number == 1 and re.fullmatch('"?sep=."?', line)

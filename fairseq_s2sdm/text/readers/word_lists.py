@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.cleaning import HeldOutText, fault_of_text
+from fairseq_s2sdm.text.content import CorpusFile, checked_entries
 from fairseq_s2sdm.text.readers.corpus import read_examples
 from fairseq_s2sdm.text.readers.sides import pairs_of
 from fairseq_s2sdm.text.senses import senses, word_shares
@@ -13,8 +14,6 @@ from fairseq_s2sdm.text.spellings import Spellings
 from fairseq_s2sdm.text.text import Pair
 
 logger = logging.getLogger(__name__)
-
-COLUMNS_FLAG = "--dictionary-columns"
 
 
 def read_word_list(
@@ -28,12 +27,13 @@ def read_word_list(
     shares = list(map(word_shares, spellings.texts))
     for path in paths:
         try:
-            rows, _ = read_examples(path, spellings.languages, columns, spellings=spellings)
+            rows, lines = read_examples(path, spellings.languages, columns, spellings=spellings)
+            if path not in trusted:
+                rows = checked_entries(CorpusFile("dictionary", path, rows, lines), spellings)
         except UserError as problem:
-            raise UserError(str(problem).replace("--columns", COLUMNS_FLAG)) from None
+            raise UserError(str(problem).replace("--columns", "--dictionary-columns")) from None
         if not (entries := [entry for entry in pairs_of(rows) if not fault_of_text(entry)]):
             raise UserError(f"--dictionary {path} holds no entries")
-        entries = entries if path in trusted else _checked(path, entries, spellings)
         own = [(entry, pair) for entry in entries for pair in senses(entry, shares)]
         spoilt = held_out.rows_holding([entry for entry, _ in own])
         pairs |= {p: n in spoilt or any(map(held_out.has, p)) for n, (_, p) in enumerate(own)}
@@ -45,18 +45,3 @@ def read_word_list(
             f"--dictionary: left out {leaks:,} entries that are validation or test sentences"
         )
     return kept
-
-
-def _checked(path: Path, entries: Sequence[Pair], spellings: Spellings) -> list[Pair]:
-    if spellings.direction_of(entries) < 0:
-        (source, target), (first, second) = spellings.languages, entries[0]
-        raise UserError(
-            f"--dictionary {path} is the wrong way round: it has {first[:40]!r} as {source} "
-            f"and {second[:40]!r} as {target}. Give it a header that names the languages, "
-            f"or choose with {COLUMNS_FLAG}, such as 2,1."
-        )
-    marked = zip(entries, spellings.are_reversed(entries), strict=True)
-    turned = [entry[::-1] if is_reversed else entry for entry, is_reversed in marked]
-    for side, words in enumerate(zip(*turned, strict=True)):
-        spellings.require_language(f"--dictionary {path}", words, side)
-    return turned

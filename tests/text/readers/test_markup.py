@@ -93,6 +93,56 @@ def test_xliff_2(tmp_path):
     assert read(tmp_path, content, "a.xlf") == [("Warte.", "Wait."), ("Geh.", "Go.")]
 
 
+def xliff_2(*segments, data=""):
+    """A segment is its attributes and its German."""
+    units = "".join(
+        f"<unit><originalData>{data}</originalData><segment {attributes}>"
+        f"<source>Hello{'!' * n}</source><target>{german}</target></segment></unit>"
+        for n, (attributes, german) in enumerate(segments)
+    )
+    return f'<xliff version="2.0" srcLang="en" trgLang="de"><file>{units}</file></xliff>'
+
+
+def test_a_segment_is_initial_unless_it_says_otherwise(tmp_path):
+    states = ["translated", "initial", "reviewed", "final"]
+    content = xliff_2(*((f'state="{state}"', state) for state in states), ("", "silent"))
+    assert [de for de, _ in read(tmp_path, content, "a.xlf")] == ["translated", "reviewed", "final"]
+
+
+@pytest.mark.parametrize(
+    ("marked", "plain"),
+    [
+        ('Guten<ph id="1" equiv=" "/>Tag', "Guten Tag"),
+        ('Guten<cp hex="000B"/>Tag<cp hex="0001"/>', "Guten Tag"),
+        ('guten<ph id="1" dataRef="break"/>tag', "guten tag"),
+        ('Gu<sc id="1" dataRef="bold"/>ten <sm id="m"/>Tag<em startRef="m"/>', "Guten Tag"),
+        ('Hallo <ph id="1" equiv="Anna"/>!', "Hallo Anna!"),
+        ("Salz <ph>&amp;amp;</ph> Brot", "Salz & Brot"),
+        ("noch<ph>{0}</ph>mal", "noch mal"),
+        ('Fl<bpt>&lt;span style="line-height:1"&gt;</bpt>uss<ept>&lt;/span&gt;</ept>', "Fluss"),
+        ('Ja.<ph id="1"/>nein', "Ja. nein"),
+        ('so gut<ph id="1"/>so', "so gut so"),
+        ('你<ph id="1">{0}</ph>好', "你好"),
+    ],
+)
+def test_a_placeholder_neither_glues_words_nor_cuts_them(tmp_path, marked, plain):
+    data = '<data id="break">&lt;br/></data><data id="bold">&lt;b></data>'
+    assert read(tmp_path, xliff_2(("", marked), data=data), "a.xlf") == [(plain, "Hello")]
+
+
+def test_regions_are_one_language_unless_one_is_asked_for(tmp_path):
+    tags = [("de", "en"), ("de-DE", "en-US"), ("DE_at", "en-GB"), ("de-AT", "EN")]
+    content = tmx(*(zip(own, pair, strict=True) for own, pair in zip(tags, PAIRS, strict=True)))
+    assert read(tmp_path, content, "a.tmx") == PAIRS
+    assert read(tmp_path, content, "a.tmx", languages=("de-AT", "en")) == [PAIRS[0], *PAIRS[2:]]
+
+
+def test_a_target_states_its_own_language(tmp_path):
+    unit = '<trans-unit><source>Open</source><target xml:lang="fr">Ouvrir</target></trans-unit>'
+    with pytest.raises(UserError, match="none for de"):
+        read(tmp_path, xliff_1(("de", unit)), "a.xlf")
+
+
 @pytest.mark.parametrize(
     "doctype",
     [
