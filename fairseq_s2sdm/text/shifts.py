@@ -175,7 +175,7 @@ def _far_offset(outlines: ndarray, lines: range, is_telling: ndarray) -> int:
             for power in (1, 2)
         )
         # Where a few rare marks meet by chance, the energy is as large as the evidence.
-        evidence /= numpy.sqrt(energy.clip(numpy.median(energy))) + 1e-6
+        evidence /= numpy.sqrt(numpy.maximum(energy, numpy.median(energy))) + 1e-6
         best = int(evidence.argmax())
         others = numpy.delete(evidence, best).max()  # a corpus that repeats itself has many
         offset = best + 1 - part.stop
