@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy
 import regex
 
-from fairseq_s2sdm.text.cleaning import ContentError, is_copy, usual_words
+from fairseq_s2sdm.text.cleaning import ContentError, is_copy
 from fairseq_s2sdm.text.languages import usual_script
 from fairseq_s2sdm.text.shifts import in_step
 from fairseq_s2sdm.text.spellings import (
@@ -23,6 +23,7 @@ from fairseq_s2sdm.text.spellings import (
     FAR,
     LEARNT_PAIRS,
     Spellings,
+    are_sentences,
     kinship,
     likeness,
     may_be_one_language,
@@ -40,7 +41,6 @@ PART_CLOSENESS = 0.66  # a published corpus may hold several spellings
 ALIKE_NAMES = 0.25  # names and their translations have 0.3 to 0.5, and words under 0.2
 CAPITALS_OF_NAMES = 0.85  # the share of their words that start with one
 MIN_VARIETY = 0.1
-NAME_WORDS = 3
 
 
 @dataclass(frozen=True)
@@ -177,10 +177,8 @@ def _require_kinship(
         [row[side] for row in sample_of(other.pairs, LEARNT_PAIRS) if not is_copy(*row[:2])]
         for other in (training[:1] if is_training else training)
     ]
-    are_sentences = usual_words(lines) > NAME_WORDS
-    at_least = CLOSE if is_training and are_sentences else FAR
-    found = require_language(str(file), lines, language, known, at_least)
-    if found.is_other_spelling and are_sentences:
+    found = require_language(str(file), lines, language, known, CLOSE if is_training else FAR)
+    if found.is_other_spelling and are_sentences(lines):
         problem = (
             f"{file} spells its {language} otherwise than {training[0].path}, as another language "
             f"or variety would: it starts with {lines[0][:40]!r}."
@@ -199,10 +197,9 @@ def _require_one_language(file: CorpusFile, rows: list[int], side: int, language
         for start, stop in pairwise([*starts, len(rows)])
     ]
     for start, part in zip(starts[1:], parts[1:], strict=True):
-        found = kinship(part, parts[0])
         # A sorted word list changes its letters, but not its script.
-        are_sentences = min(usual_words(part), usual_words(parts[0])) > NAME_WORDS
-        if found.is_other_script or (are_sentences and found.closeness < PART_CLOSENESS):
+        closeness = PART_CLOSENESS if are_sentences(part) and are_sentences(parts[0]) else 0
+        if kinship(part, parts[0]).is_other_language(closeness, are_sentences=True):
             raise ContentError(
                 f"{file} changes the language of its {language}: the part from "
                 f"{file.place_of(rows[start])} has {part[0][:40]!r}, and the first one "
@@ -225,7 +222,7 @@ def _require_variety(file: CorpusFile, languages: Sequence[str]) -> None:
 def _copies_are_usual(pairs: Sequence[Example], copies: set[Example]) -> bool:
     """As with names or spelling, where even the other pairs are much alike."""
     others = [row for row in pairs if row not in copies]
-    if usual_words([row[0] for row in pairs]) > NAME_WORDS:
+    if are_sentences([row[0] for row in pairs]):
         return likeness(others) > ALIKE_SENTENCES
     words = [word for row in sample_of(pairs, SAMPLE_PAIRS) for word in " ".join(row).split()]
     are_names = sum(word[0].isupper() for word in words) > CAPITALS_OF_NAMES * len(words)

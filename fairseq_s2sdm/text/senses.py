@@ -86,7 +86,8 @@ def _is_grammar(part: str, first: str, shares: Shares) -> bool:
 def _between_slashes(sense: str, shares: Shares) -> list[str]:
     """Only the corpus tells "house/home" from "acteur/trice"."""
     first, *rest = sense.split("/")
-    if " " in sense or first.endswith("-") or letter_count(first) < SHORTEST_ALTERNATIVE:
+    are_words = all(map(WORD.fullmatch, (first, *(word.lstrip("-") for word in rest))))
+    if not are_words or letter_count(first) < SHORTEST_ALTERNATIVE:
         return [sense]
     words = [w for w in rest if letter_count(w) >= SHORTEST_ALTERNATIVE and w.lower() in shares]
     return [first, *(word for word in words if word[0].isupper() == first[0].isupper())]

@@ -18,7 +18,7 @@ import regex
 from numpy import ndarray
 from scipy.sparse import csr_matrix, diags
 
-from fairseq_s2sdm.text.cleaning import ContentError, is_copy, letter_count, word_count
+from fairseq_s2sdm.text.cleaning import ContentError, is_copy, letter_count, usual_words, word_count
 from fairseq_s2sdm.text.languages import language_meant
 from fairseq_s2sdm.text.text import Example
 
@@ -42,6 +42,9 @@ RARE_SCRIPT, HAN_SHARE = 0.01, 0.15
 # The closeness under which a text is in another language. Another subject has 0.95 or more,
 # Portuguese has 0.8 beside Spanish, two spellings of Otomí have 0.7, and most languages under 0.65.
 CLOSE, FAR = 0.84, 0.7
+FEW_WORDS, MANY_WORDS = 100, 500
+FAR_FROM_FEW_WORDS = 0.32  # text from a few templates is far closer to itself than to any other
+NAME_WORDS = 3
 HAN_CLOSENESS = 0.6  # its characters are words, so another subject has other ones
 
 NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}]+")
@@ -213,6 +216,7 @@ class Kinship:
 
     scripts: float  # the share of its letters that are in the language's scripts
     size: int = 0  # the letters that were compared
+    known_words: int = 0  # the different ones in the language's text
     letters: float = 1
     runs: float = 1
     words: float = 1  # of three letters or more, since related languages share the shorter ones
@@ -223,12 +227,23 @@ class Kinship:
 
     @property
     def is_other_spelling(self) -> bool:
-        return self.size > SURE_CHARACTERS and self.letters < 0.975 and self.runs < 0.82
+        is_sure = self.size > SURE_CHARACTERS and self.known_words > MANY_WORDS
+        return is_sure and self.letters < 0.975 and self.runs < 0.82
 
     @property
     def closeness(self) -> float:
         """Another subject has other words, and another spelling has other runs, but not both."""
         return self.runs + min(self.words, 1) / 2
+
+    def is_other_language(self, closeness: float, *, are_sentences: bool) -> bool:
+        """Less than that `closeness` will do where the texts have less to tell."""
+        if not are_sentences and self.known_words < MANY_WORDS:
+            closeness = 0
+        elif self.known_words < FEW_WORDS:
+            closeness = min(closeness, FAR_FROM_FEW_WORDS)
+        elif not are_sentences or self.size < SURE_CHARACTERS:
+            closeness = min(closeness, FAR)
+        return self.is_other_script or self.closeness < closeness
 
 
 def require_language(
@@ -238,8 +253,7 @@ def require_language(
     found = max(
         (kinship(lines, text) for text in known), key=lambda k: (not k.is_other_script, k.closeness)
     )
-    at_least = at_least if found.size > SURE_CHARACTERS else min(at_least, FAR)
-    if found.is_other_script or found.closeness < at_least:
+    if found.is_other_language(at_least, are_sentences=are_sentences(lines)):
         kind = "script" if found.is_other_script else "language or the spelling"
         raise ContentError(
             f"{name} is not in the {kind} of the pairs' {language}: it starts with "
@@ -264,7 +278,7 @@ def kinship(lines: Sequence[str], language: Sequence[str]) -> Kinship:
         (_overlap(usual, found) + 1e-3) / (_overlap(usual, expected) + 1e-3)
         for usual, expected, found in zip(model, peer, text, strict=True)
     )
-    found = Kinship(share, size, *ratios)
+    found = Kinship(share, size, len(set(known.split())), *ratios)
     if run == 1:
         found = replace(found, runs=found.runs / HAN_CLOSENESS)
     return found if run == 3 else replace(found, letters=1)  # a large script has no usual letters
@@ -295,6 +309,11 @@ def _shares(counts: Counter[str]) -> dict[str, float]:
 def _overlap(first: dict[str, float], second: dict[str, float]) -> float:
     """Bhattacharyya's coefficient."""
     return sum(math.sqrt(share * second.get(key, 0)) for key, share in first.items())
+
+
+def are_sentences(lines: Sequence[str]) -> bool:
+    """As against names, or the entries of a word list."""
+    return usual_words(lines) > NAME_WORDS
 
 
 def sample_of(items: Sequence[Item], size: int) -> list[Item]:

@@ -8,7 +8,7 @@ from fairseq_s2sdm import UserError
 from fairseq_s2sdm.text.demo_corpus import generate
 from fairseq_s2sdm.text.readers.corpus import read_corpus
 from tests.text.preparing import prepare, raw_pairs, write_sides
-from tests.text.readers.reading import saved
+from tests.text.readers.reading import SENTENCES, saved
 
 CORPUS = generate()["train"]
 PAIRS, OTHERS = CORPUS[:400], CORPUS[400:]
@@ -111,13 +111,20 @@ def test_a_file_in_another_language_is_refused_unless_it_is_trusted(tmp_path, le
 
 
 def test_another_spelling_is_refused_in_training_and_noted_in_a_test_set(tmp_path, caplog):
-    own, other = generate(2)["train"], respelt(OTHERS, ACCENT)
+    rng, words = random.Random(1), " ".join(target for _, target in PAIRS).lower().split()
+    varied = [(s, f"{t} {''.join(rng.sample(words, 2))}") for s, t in CORPUS + generate(2)["train"]]
+    own, other = varied[:1400], respelt(varied[1400:], ACCENT)
     with pytest.raises(UserError, match="spells its en otherwise"):
         read(tmp_path, own, other)
     files = {"train": own, "valid": other}
     paths = {split: [write_sides(tmp_path / split, rows)] for split, rows in files.items()}
     assert read_corpus(paths, ("de", "en"))["valid"] == other
     assert "spells its en otherwise" in caplog.text
+
+
+def test_ordinary_sentences_may_join_those_of_a_few_templates(tmp_path):
+    ordinary = [(f"{n}. {s}", f"{n}. {t}") for n in range(4) for s, t in SENTENCES]
+    assert read(tmp_path, PAIRS, ordinary) == PAIRS + ordinary
 
 
 @pytest.mark.parametrize("letters", [THIRD, CYRILLIC])

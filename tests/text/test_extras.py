@@ -58,6 +58,7 @@ def prepare_with(folder, *flags, out="data"):
         (("ich/wir", "I/we"), "ich/wir=I/we"),
         (("nein, danke", "no, thanks"), "nein,_danke=no,_thanks"),
         (("am 2. Juni", "on June 2"), "am_2._Juni=on_June_2"),
+        (("<b>Korb</b>", "basket"), "<b>Korb</b>=basket"),
         (("km/h", "kph"), "km/h=kph"),
         (("Ufer; Geldhaus", "shore; bank"), "Ufer=shore Geldhaus=bank"),
     ],
