@@ -28,7 +28,8 @@ from fairseq_s2sdm.text.literals import (
 from fairseq_s2sdm.text.loops import echoes, loops, without_loops
 
 GARBLED = 0.55  # a word that shares this much with a name is the model's try at it
-SAID_AGAIN = 0.75  # and one that shares this much with a name already written, a second try
+GOOD_START = 0.1
+SAID_AGAIN = 0.8  # and one that shares this much with a name already written, a second try
 RENDERED = 3.0  # nats that a word loses without an item of the source, if it stands for that item
 NEARNESS = 6.0  # nats that a place loses for being a whole sentence away from the source's
 MOST_PLACES = 24
@@ -38,6 +39,9 @@ AFTER_A_NUMBER = regex.compile(rf"{ATTACHED}(?!\d)|")
 PLACE = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]*{SPACED}")  # a word, less its comma
 DIGIT = regex.compile(r"\d")
 SIDE_BY_SIDE = regex.compile(r"(\D)")
+FIRST_LETTER = regex.compile(r"(?<=^\W*)\p{L}")
+PAIRED = ("()", "[]", "«»", "“”", "（）", "「」")
+LEFT_OVER = regex.compile(r" ?(?:\( ?\)|\[ ?\]|“ ?”)|(?<=[,;:]) ?[,;:]|^[,;:] ?")  # of what was cut
 STRAY_SPACE = regex.compile(r" (?= |$)|^ ")
 
 Edit = tuple[int, int, str]  # characters, and what replaces them
@@ -77,8 +81,11 @@ class Mender:
         text = draft.text
         for item in sorted([*draft.lost_numbers, *draft.lost_names], key=lambda item: item.place):
             text = self._with_item(text, item, sentence)
-        if sentence.in_capitals and self.has_capitals:
-            text = text.replace("i", "İ" if self.target.language in ("tr", "az") else "i").upper()
+        text = _tidied(text, sentence.shown)
+        if sentence.in_capitals:
+            text = self._upper(text)
+        elif sentence.lost_its_capital:
+            text = FIRST_LETTER.sub(lambda letter: self._upper(letter[0]), text)
         numbers = {value_of(item.shown): item.text for item in sentence.numbers}
         names = {item.shown.casefold(): item.text for item in sentence.names if item.hidden}
         edits: list[Edit] = []
@@ -152,7 +159,7 @@ class Mender:
             (likeness, key, word)
             for key in names
             for word in others
-            if (likeness := Indel.normalized_similarity(key, word[0].casefold())) >= GARBLED
+            if (likeness := _resemblance(key, word[0].casefold())) >= GARBLED
         ]
         edits: list[Edit] = []
         for likeness, key, word in sorted(tries, key=lambda each: -each[0]):
@@ -211,9 +218,35 @@ class Mender:
         gain, span = max(found, default=(0.0, (0, 0)))
         return span if gain >= RENDERED else None
 
+    def _upper(self, text: str) -> str:
+        dotted = text.replace("i", "İ") if self.target.language in ("tr", "az") else text
+        return dotted.upper() if self.has_capitals else text
+
     def _insertion(self, place: int, item: str) -> Edit:
         space = self.space or " " * item[:1].isdigit()  # lest two numbers join
         return place, place, f"{space}{item}" if place else f"{item}{space}"
+
+
+def _tidied(text: str, source: str) -> str:
+    """Without empty or unmatched brackets and doubled commas, unless the source has such."""
+    for opening, closing in PAIRED:
+        if text.count(opening) != text.count(closing) and "„" not in text:
+            theirs = source.count(opening) - source.count(closing)
+            odd = [] if theirs or source.count('"') % 2 else _unmatched(text, opening, closing)
+            if odd and text[odd[0]] == opening and source.rstrip(".,").endswith(closing):
+                text, odd = text.removesuffix('"') + closing, odd[1:]
+            text = _edited(text, [(place, place + 1, "") for place in odd])
+    return text if LEFT_OVER.search(source) else LEFT_OVER.sub("", text)
+
+
+def _unmatched(text: str, opening: str, closing: str) -> list[int]:
+    odd: list[int] = []
+    for place, sign in enumerate(text):
+        if sign == closing and odd and text[odd[-1]] == opening:
+            odd.pop()
+        elif sign in (opening, closing):
+            odd.append(place)
+    return odd
 
 
 def _places(text: str) -> list[int]:
@@ -223,6 +256,11 @@ def _places(text: str) -> list[int]:
 
 def _spells(text: str, words: Sequence[str] | None) -> bool:
     return bool(words) and set(words or ()) <= set(WORD.findall(text.casefold()))
+
+
+def _resemblance(name: str, word: str) -> float:
+    """A model that garbles a name has mostly begun it well."""
+    return Indel.normalized_similarity(name, word) + GOOD_START * (name[:3] == word[:3])
 
 
 def _is_inflected(name: str, word: str) -> bool:

@@ -40,6 +40,7 @@ HIDDEN_RUN = regex.compile(r"(?<!0)(?:0++ ?)*+h(?: ?[h0])*+")  # over `_kind_of`
 JOINS = regex.compile(SPACED)  # what would make one word with a stand-in
 WITH_A_DIGIT = regex.compile(rf"(?<!{SPACED}){SPACED}*?\p{{Ll}}\d{SPACED}*")  # as mp3 or covid19
 TONAL_SHARE = 0.1  # of a language's words have a digit, if its spelling marks tones by them
+FIRST_WORD = regex.compile(r"\W*(\p{Lu}[\p{Ll}\p{M}]+)\b(?![ -]\p{Lu})")  # unless a name goes on
 FAMILIAR = 3  # characters for each subword: the model has often seen such a code, or such words
 HEADING_WORDS, HEADING_SHARE = 4, 0.8
 CACHED_WORDS = 100_000
@@ -65,6 +66,7 @@ class Sentence:
     names: list[Kept] = field(default_factory=list)
     marks: list[Kept] = field(default_factory=list)
     in_capitals: bool = False
+    lost_its_capital: bool = False  # its first word is shown in small letters
     unknown_letters: int = 0
     ordinary_words: int = 0  # those that are no names
     novelty: float = 0.0  # the share of them that the training text lacks
@@ -134,10 +136,18 @@ class Reader:
                 spaces = [" " * bool(JOINS.match(sign)) for sign in (shown[-1:], following)]
                 shown += stand_in.join(spaces) or " "
             shown += following
-        shown = " ".join(shown.split())
-        sentence = Sentence(shown, self.subwords(shown), before, after)
-        sentence = replace(sentence, in_capitals=in_capitals, unknown_letters=unknown_letters)
+        shown, lowered = self._with_familiar_start(" ".join(shown.split()))
+        sentence = Sentence(shown, self.subwords(shown), before, after, in_capitals=in_capitals)
+        sentence = replace(sentence, lost_its_capital=lowered, unknown_letters=unknown_letters)
         return self._described(sentence, hidden)
+
+    def _with_familiar_start(self, text: str) -> tuple[str, bool]:
+        """A common word that has seldom begun a sentence looks like a name, and would be copied."""
+        if first := FIRST_WORD.match(text):
+            usual = self.usual_case.get(first[1].casefold(), first[1])
+            if usual.islower() and len(self.subwords(usual)) < len(self.subwords(first[1])):
+                return text.replace(first[1], usual, 1), True
+        return text, False
 
     def _described(self, sentence: Sentence, hidden: list[Kept]) -> Sentence:
         shown, behind = sentence.shown, {each.shown: each for each in hidden}

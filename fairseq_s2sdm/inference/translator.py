@@ -197,9 +197,9 @@ class Job:
         ]
 
     def _joined(self, chosen: dict[int, Candidate | None], *, rated: bool) -> Translation:
-        sentences, habits = [self.pool.sentences[row] for row in chosen], self.mender.habits
+        sentences = [self.pool.sentences[row] for row in chosen]
         text = self.mender.joined([self._text(*each) for each in chosen.items()], sentences)
-        own = [warnings_of(s, c, habits) for s, c in zip(sentences, chosen.values(), strict=True)]
+        own = [warnings_of(self.pool, *each) for each in chosen.items()]
         warnings = tuple(name for name in WARNINGS if any(name in each for each in own))
         if not (rated and chosen):
             return Translation(text, float(rated), warnings)

@@ -27,7 +27,7 @@ def data(tmp_path_factory):
     lines = [f"The man met {name} and paid {rng.randrange(10, 9999)}." for name in NAMES.split()]
     lines += ["The man paid, and the man met the man at the-man!"] * 9 + [
         "Yes: 0123456789?",
-        "The man paid 5%s.",
+        "The man (paid) 5%s.",
     ]
     # Every letter and digit, in enough company to be a subword of its own.
     for signs in (string.ascii_lowercase, string.ascii_uppercase, string.digits):
@@ -161,6 +161,11 @@ def test_marks_of_a_list_stay_in_their_place(scripted):
         ("The man met Bawumia.", "obarima hyiaa Bawumiafo.", "obarima hyiaa Bawumiafo.", ()),
         ("The man met Bawumia.", "no Bawumia hyiaa Bawumi.", "no Bawumia hyiaa.", ()),
         ("The man met Bawumia.", "no obarima hyiaa.", "no obarima hyiaa Bawumia.", ("name",)),
+        ("The man paid.", "no (12) obarima, 7, tuaa.", "no obarima, tuaa.", ("number",)),
+        ("The man paid (40).", "no) obarima (40) tuaa.", "no obarima (40) tuaa.", ()),
+        ("(The man paid)", "(no obarima tuaa", "(no obarima tuaa)", ()),
+        ("(The man paid", "(no obarima tuaa", "(no obarima tuaa", ()),
+        ("The man paid fees.", "no obarima tuaa fees.", "no obarima tuaa fees.", ("untranslated",)),
         ("The man paid.", "no obarima tuaa tuaa tuaa.", "no obarima tuaa.", ("loop",)),
         ("The man paid.", "no obarima tuaa tuaa.", "no obarima tuaa tuaa.", ()),
         ("The man paid and met the man at the man.", "no.", "no.", ("length",)),
@@ -201,6 +206,14 @@ def test_a_heading_is_translated_like_a_sentence(scripted, habits):
     ]
     assert translating.translate(lines) == expected
     assert all(source.startswith("The man paid and met") for source in translating.model.read)
+
+
+def test_a_common_word_at_the_start_is_not_taken_for_a_name(scripted):
+    copying = scripted(lambda source: re.sub(r"\b[a-z]+", lambda w: word_for_word(w[0]), source))
+    assert copying.translate(["Paid the man.", "Paid Mensah met."]) == [
+        "Tuaa no obarima.",
+        "Paid Mensah hyiaa.",
+    ]
 
 
 def test_a_beam_that_loops_gives_way_to_samples(scripted):
