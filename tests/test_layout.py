@@ -45,3 +45,5 @@ def test_the_method_imports_only_torch_and_its_kin():
     files = set(ROOT.glob("s2sdm/**/*.py")) - {ROOT / "s2sdm/hf.py"}
     packages = {name.partition(".")[0] for file in files for name in imported_by(file, "")}
     assert packages - sys.stdlib_module_names == {"s2sdm", *KIN_OF_TORCH}
+    adapter = {name.partition(".")[0] for name in imported_by(ROOT / "s2sdm/hf.py", "")}
+    assert adapter - sys.stdlib_module_names == {"s2sdm", "torch", "transformers"}
