@@ -112,7 +112,7 @@ def test_the_readme_repeats_what_more_data_bought(suite, record):
         scores.setdefault((row["Corpus"], row["Method"]), float(row["Test chrF++"].split()[0]))
     rows = [
         *("multi30k+text mle", "multi30k+text dm", "ashaninka+text mle", "ashaninka+text dm"),
-        *("multi30k+dictionary dm", "luganda+appended mle", "luganda+dictionary dm"),
+        *("multi30k+appended dm", "luganda+appended mle", "luganda+appended dm"),
         *("multi30k+parent mle", "multi30k+parent dm", "luganda+parent mle", "luganda+parent dm"),
     ]
     gains = [scores[s, m] - scores[s.split("+")[0], m] for s, m in map(str.split, rows)]
