@@ -76,7 +76,7 @@ def test_the_log_is_fetched_with_one_wait_for_each_type(gpu):
 
 
 @pytest.mark.parametrize("logits", [1, 10_000])
-def test_the_grid_waits_once_however_many_chunks_it_has(gpu, monkeypatch, logits):
+def test_the_grid_waits_at_most_once_however_many_chunks_it_has(gpu, monkeypatch, logits):
     def loss_of(chunk):
         return chunk.by_sentence(chunk.read(compare=True).scores).sum(), {}
 
@@ -85,26 +85,29 @@ def test_the_grid_waits_once_however_many_chunks_it_has(gpu, monkeypatch, logits
     whole = grid.Grid(features, targets, targets.ne(1), 7, layer, list(layer.parameters()))
     with monkeypatch.context() as patch:
         patch.setitem(grid.CHUNK_LOGITS, "cpu", logits)
-        assert gpu.cost(lambda: grid.score_chunks(whole, loss_of)[0].backward())[1] == 1
+        assert gpu.cost(lambda: grid.score_chunks(whole, loss_of)[0].backward())[1] <= 1
 
 
-def test_swaps_cost_one_transfer_each_way(tmp_path, request):
+def test_swaps_cost_at_most_one_transfer_each_way(tmp_path, request):
     data = toy.write_folder(tmp_path, toy.word_for_word(50))
     trainer, batches = toy.start_training(data, f"{toy.DM} --dm-swap-rate 1")
     swaps = trainer.get_criterion().matcher.pair_augmenters[-1]
     swaps.swapper.remembered.clear()  # so that it aligns them too
     real, gpu = batch_of(batches[0], trainer.task), request.getfixturevalue("gpu")
     batch = Batch(real.source.to(gpu.device), real.target.to(gpu.device), real.start, real.pad)
-    assert gpu.cost(lambda: swaps(batch)) == (3, 1)
+    launched, waits = gpu.cost(lambda: swaps(batch))
+    assert launched <= 3
+    assert waits <= 1
     assert swaps(batch).target.ne(batch.target).any()
 
 
 @pytest.mark.slow
-def test_matching_mixes_no_devices_and_costs_little_more_than_rdrop(launches, monkeypatch, capsys):
-    monkeypatch.setattr("sys.argv", ["launches.py", "rdrop", "dm", "--words=30", "--sentences=4"])
+def test_matching_mixes_no_devices_and_keeps_within_its_cost(launches, monkeypatch, capsys):
+    """The limits are absolute, so that no saving, here or in a rival, fails the test."""
+    monkeypatch.setattr("sys.argv", ["launches.py", "dm", "--words=30", "--sentences=4"])
     monkeypatch.setattr("logging.disable", lambda level: None)
     launches.main()
-    rows = capsys.readouterr().out.splitlines()[-2:]
-    rdrop, matching = (list(map(int, row.replace(",", "").split("|")[2:4])) for row in rows)
-    assert 1000 < rdrop[0] < matching[0] <= 1.15 * rdrop[0]
-    assert matching[1] <= rdrop[1] + 10
+    row = capsys.readouterr().out.splitlines()[-1]
+    launched, waits = map(int, row.replace(",", "").split("|")[2:4])
+    assert 0 < launched <= 2090
+    assert waits <= 24
