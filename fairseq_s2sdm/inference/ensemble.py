@@ -20,6 +20,7 @@ from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.practice import Practice
 from fairseq_s2sdm.plugin.sampling import SHRINK_AT
 from fairseq_s2sdm.speed.arithmetic import fastest_arithmetic
+from fairseq_s2sdm.speed.stepping import for_stepping
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.settings import TextOptions
 
@@ -53,10 +54,8 @@ class Ensemble:
             # Otherwise fconv assumes batches of whole beams, of the size saved in training.
             member.state["cfg"].generation.no_beamable_mm = True
             model.prepare_for_inference_(member.state["cfg"])
-        self.arithmetic = fastest_arithmetic(
-            torch.nn.ModuleList(self.models),
-            bfloat16=None if __import__("os").environ.get("X_BF") else False,
-        )
+        self.arithmetic = fastest_arithmetic(torch.nn.ModuleList(self.models), bfloat16=False)
+        self._stepping = list(map(for_stepping, self.models))
         positions = [self.task.max_positions(), *(m.max_positions() for m in self.models)]
         source, target = utils.resolve_max_positions(*positions)
         # In subwords, without a tag and the end mark.
@@ -71,10 +70,10 @@ class Ensemble:
         """One batch of sources, as subwords. A hypothesis is ended after `longest` subwords."""
         batch, tag = self._batch(sources), self.ids("target", "")[:-1]
         settings = GenerationConfig(beam=beam, max_len_b=longest, unnormalized=True)
-        generator = self.task.build_generator(self.models, settings)
+        generator = self.task.build_generator(self._stepping, settings)
         prefix = tag.expand(len(sources), -1) if len(tag) else None
         with self.arithmetic():
-            found = self.task.inference_step(generator, self.models, batch, prefix)
+            found = self.task.inference_step(generator, self._stepping, batch, prefix)
         return [
             [(each["tokens"][len(tag) :].tolist(), float(each["score"])) for each in found[row]]
             for row in batch["id"].argsort().tolist()  # the collater sorts by length
@@ -89,7 +88,7 @@ class Ensemble:
         fairseq's own sampler would go on with all of a source's samples until the last has ended.
         """
         batch, tag = self._batch(sources), self.ids("target", "")[:-1].tolist()
-        dictionary, models = self.data.target_dictionary, EnsembleModel(self.models)
+        dictionary, models = self.data.target_dictionary, EnsembleModel(self._stepping)
         steps = min(longest, self.longest_target) + len(tag) + 1
         luck = even_luck(steps, count, seed).to(self.device)
         rows = torch.arange(len(sources) * count, device=self.device)  # those still being written

@@ -19,6 +19,7 @@ from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.ensemble import TEMPERATURE, TOP_TOKENS
 from fairseq_s2sdm.plugin.back_translated import CANDIDATES
 from fairseq_s2sdm.plugin.sampling import sample_targets
+from fairseq_s2sdm.speed.stepping import for_stepping
 from fairseq_s2sdm.text.binarized import lengths_of
 from fairseq_s2sdm.text.folder import MONOLINGUAL
 from s2sdm.augmenters.base import draw_tokens
@@ -30,7 +31,7 @@ MOST_LOGITS = 2**24  # at one step, which bounds the rows under a large vocabula
 
 def propose_sources(reverse: Checkpoint, device: torch.device) -> list[str]:
     """The lines that `SyntheticSources` reads, for the text in the model's input language."""
-    data, model = reverse.data, reverse.model().to(device)
+    data, model = reverse.data, for_stepping(reverse.model().to(device))
     texts, dictionary = data.source_ids(MONOLINGUAL), data.target_dictionary
     sizes = lengths_of(texts)
     ratio = lengths_of(data.target_ids("train")).sum() / lengths_of(data.source_ids("train")).sum()
