@@ -110,6 +110,11 @@ def write_text(path: Path, text: str) -> None:
         file.write(text)
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_file(path) as file:
+        Path(file.name).write_bytes(content)
+
+
 def write_lines(path: Path, lines: Iterable[str]) -> None:
     with atomic_file(path) as file:
         file.writelines(f"{line}\n" for line in lines)

@@ -8,7 +8,7 @@ ROOT = Path(__file__).parents[1]
 # Lowest first.
 LAYERS = [
     *("errors", "files", "pages", "text", "metrics", "models", "speed", "plugin", "rivals"),
-    *("captioning", "inference", "experiments", "cli"),
+    *("captioning", "inference", "experiments", "colleagues", "cli"),
 ]
 KIN_OF_TORCH = {"torch", "numpy", "regex", "rapidfuzz"}
 

@@ -12,7 +12,8 @@ import sys
 COMMANDS = {
     "prepare": "turn raw parallel text, or captions, into a data folder for fairseq",
     "train": "train a model with distribution matching",
-    "translate": "translate raw text, line for line",
+    "translate": "translate raw text, a Word document or subtitles",
+    "serve": "translate and correct on a web page, or through LibreTranslate's API",
     "export": "write a model in another library's format, to deploy it",
     "compare": "train several methods on the same data and report which is ahead",
     "paraphrase": "show the paraphrases that a checkpoint's augmenters have learnt",

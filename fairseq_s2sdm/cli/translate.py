@@ -1,11 +1,11 @@
-"""Translate raw text, line for line. Several checkpoints make an ensemble."""
+"""Translate raw text line for line, or a document. Several checkpoints make an ensemble."""
 
 import argparse
 import json
 import logging
 import sys
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -19,11 +19,20 @@ from fairseq_s2sdm.cli.options import (
     print_lines,
     text_options,
 )
-from fairseq_s2sdm.files import stream_lines
+from fairseq_s2sdm.colleagues.documents import (
+    NOT_PLAIN,
+    Document,
+    PlainText,
+    WordDocument,
+    open_document,
+)
+from fairseq_s2sdm.colleagues.drafts import MODEL, Drafter, Line
+from fairseq_s2sdm.colleagues.sheet import SHEET, review_sheet
+from fairseq_s2sdm.errors import UserError
+from fairseq_s2sdm.files import stream_lines, write_bytes, write_lines
 from fairseq_s2sdm.inference.confidence import WARNINGS
 from fairseq_s2sdm.inference.practice import SEARCHES
-from fairseq_s2sdm.inference.translator import DEFAULT_BEAM, Translation, Translator
-from fairseq_s2sdm.text.text import read_lines
+from fairseq_s2sdm.inference.translator import DEFAULT_BEAM, Translator
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +43,25 @@ LONG_INPUT = 100_000  # characters; from here on, progress goes to a log file to
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add = parser.add_argument
-    add("--input", type=Path, metavar="FILE", help="default: standard input")
+    add(
+        "--input",
+        type=Path,
+        metavar="FILE",
+        help="plain text, .docx, .srt, .vtt or .ass (default: standard input)",
+    )
+    add(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="a new file in the input's format, or an .xlsx sheet to review and correct",
+    )
+    add(
+        "--memory",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="a table of approved pairs, or a corrected sheet; of several, the last counts",
+    )
     add(
         "--search",
         type=str.lower,
@@ -59,47 +86,100 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     log_to_standard_error()
-    lines = read_lines(args.input) if args.input and args.input != Path("-") else None
+    source = args.input if args.input != Path("-") else None
+    if source and not source.exists():
+        raise UserError(f"there is no file {source}")
     settings = {name: getattr(args, name) for name in ("beam", "search", "lenpen", "seed")}
     translator = Translator(args.checkpoints, args.data, options=text_options(args), **settings)
-    translate = partial(translator.nbest, n=args.nbest or 1, rated=args.scores or args.json)
-    translate([])  # a mistake in the flags shows before any input is awaited
-    troubled: dict[str, list[int]] = defaultdict(list)
+    document = open_document(source, translator.data.source_lang) if source else None
+    is_sheet = bool(args.out) and args.out.suffix.lower() == SHEET
+    is_lines = not is_sheet and (document is None or isinstance(document, PlainText))
+    _check_output(args, document, is_lines=is_lines)
+    drafter = Drafter.open(translator, args.checkpoints[0], args.memory or [])
+    rated = args.scores or args.json or is_sheet
+    draft = partial(drafter.draft, n=args.nbest or 1, rated=rated, by_sentence=is_sheet)
+    draft([])  # a mistake in the flags shows before any input is awaited
 
-    def write(translations: Sequence[Sequence[Translation]], lines_before: int) -> None:
-        for number, found in enumerate(translations, lines_before + 1):
-            for warning in found[0].warnings:
-                troubled[warning].append(number)
-        print_lines(_rows(translations, lines_before, args))
-
-    if lines is None and sys.stdin.isatty():
+    lines: Iterable[Line]
+    if document is None and sys.stdin.isatty():
         print("Type a sentence on each line. Ctrl-D ends.", file=sys.stderr)
-        for start, line in enumerate(stream_lines(sys.stdin.buffer, "standard input")):
-            write(translate([line]), start)
+        lines = (draft([line])[0] for line in stream_lines(sys.stdin.buffer, "standard input"))
+    elif document is None:
+        lines = _in_blocks(list(stream_lines(sys.stdin.buffer, "standard input")), draft)
     else:
-        if lines is None:
-            lines = list(stream_lines(sys.stdin.buffer, "standard input"))
-        with _progress_bar(sum(map(len, lines))) as bar:
-            for start in range(0, len(lines), LINES_AT_ONCE):
-                characters = sum(map(len, block := lines[start : start + LINES_AT_ONCE]))
-                translations = translate(block, progress=partial(_advance, bar, characters))
-                with bar.external_write_mode():
-                    write(translations, start)
-    _count_troubles(troubled)
+        lines = _in_blocks(document.lines, draft)
+    lines = _with_summary(lines, is_numbered=is_lines)
+
+    if is_sheet:
+        write_bytes(args.out, review_sheet(lines, drafter.languages))
+    elif document and not is_lines:
+        content = document.translated([line.translations[0].text for line in lines])
+        write_bytes(args.out, content) if args.out else sys.stdout.buffer.write(content)
+    elif args.out:
+        write_lines(args.out, _rows(lines, args))
+    else:
+        for row in _rows(lines, args):
+            print_lines([row])
 
 
-def _rows(
-    lines: Sequence[Sequence[Translation]], lines_before: int, args: argparse.Namespace
-) -> Iterator[str]:
-    for number, translations in enumerate(lines, lines_before + 1):
-        for each in translations:
+def _check_output(args: argparse.Namespace, document: Document | None, *, is_lines: bool) -> None:
+    if not is_lines and (args.scores or args.json or args.nbest):
+        raise UserError("--scores, --json and --nbest are for plain text, in and out")
+    if not (out := args.out):
+        if isinstance(document, WordDocument):
+            raise UserError(f"{args.input} is a Word document: add --out NEW.docx or NEW.xlsx")
+        return
+    if out.exists():  # it may be the input, or hold someone's corrections
+        raise UserError(f"{out} already exists. Remove it, or choose another --out.")
+    if not out.parent.is_dir():
+        raise UserError(f"there is no folder {out.parent}")
+    is_plain = document is None or isinstance(document, PlainText)
+    own, ending = "plain text" if is_plain else args.input.suffix.lower(), out.suffix.lower()
+    if ending != SHEET and (ending in NOT_PLAIN if is_plain else ending != own):
+        raise UserError(f"--out {out}: this input comes back as {own}, or as an {SHEET} to review")
+
+
+def _in_blocks(lines: Sequence[str], draft: Callable[..., list[Line]]) -> Iterator[Line]:
+    with _progress_bar(sum(map(len, lines))) as bar:
+        for start in range(0, len(lines), LINES_AT_ONCE):
+            characters = sum(map(len, block := lines[start : start + LINES_AT_ONCE]))
+            drafted = draft(block, progress=partial(_advance, bar, characters))
+            with bar.external_write_mode():
+                yield from drafted
+
+
+def _rows(lines: Iterable[Line], args: argparse.Namespace) -> Iterator[str]:
+    for number, line in enumerate(lines, 1):
+        for each in line.translations:
             if args.json:
                 record = {"line": number, "translation": each.text}
                 record |= {"confidence": round(each.confidence, 4), "warnings": each.warnings}
+                record |= {"from": [segment.origin for segment in line.segments]}
+                record |= {"similar": [own.similar for own in line.segments if own.similar]}
                 yield json.dumps(record, ensure_ascii=False)
             else:
                 row = f"{number}\t{each.text}" if args.nbest else each.text
                 yield f"{row}\t{each.confidence:.4f}" if args.scores else row
+
+
+def _with_summary(lines: Iterable[Line], *, is_numbered: bool) -> Iterator[Line]:
+    """After the last line, logs what did not come from the model, and what to check."""
+    troubled: dict[str, list[int]] = defaultdict(list)
+    origins: Counter[str] = Counter()
+    for number, line in enumerate(lines, 1):
+        origins.update(segment.origin for segment in line.segments if segment.origin != MODEL)
+        for warning in line.translations[0].warnings:
+            troubled[warning].append(number)
+        yield line
+    for origin, count in origins.items():
+        logger.info(f"Answered from the {origin}: {count:,}")
+    if is_numbered:
+        _count_troubles(troubled)
+    elif troubled:
+        count = len(set().union(*troubled.values()))
+        logger.warning(
+            f"Passages to check: {count:,}. With --out NAME{SHEET}, each has its reason."
+        )
 
 
 def _count_troubles(troubled: dict[str, list[int]]) -> None:

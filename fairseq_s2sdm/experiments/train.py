@@ -3,18 +3,23 @@
 import contextlib
 import logging
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.experiments.account import account_of
+from fairseq_s2sdm.experiments.account import account_of, use_of
 from fairseq_s2sdm.experiments.back_translation import back_translate
 from fairseq_s2sdm.experiments.datasets.base import Dataset
+from fairseq_s2sdm.experiments.datasets.text import TextDataset
+from fairseq_s2sdm.experiments.decoding import translations_file
 from fairseq_s2sdm.experiments.flags import Flags
-from fairseq_s2sdm.experiments.plan import plan_training
+from fairseq_s2sdm.experiments.plan import FINETUNE, plan_training
 from fairseq_s2sdm.experiments.run import Run
 from fairseq_s2sdm.experiments.scheduler import finish_runs, job_environments
 from fairseq_s2sdm.experiments.score import read_run
-from fairseq_s2sdm.files import require_vacant
+from fairseq_s2sdm.files import file_lines, require_vacant
+from fairseq_s2sdm.inference.card import Card, Score, shareable_word_list
+from fairseq_s2sdm.inference.translator import Translator
 
 logger = logging.getLogger(__name__)
 
@@ -35,12 +40,51 @@ def train_model(dataset: Dataset, out: Path, given: Flags, start: Path | None = 
     finished = read_run(run)
     # Not inside the model folder, which is made to be shared: the log has paths and sentences.
     log = out.resolve().with_name(f"{out.resolve().name}.train.log")
-    account = f"{account_of(finished)}\nLog: {log}"
+    account = [account_of(finished)]
+    if isinstance(run.dataset, TextDataset):
+        split = "test" if run.tested else "valid"
+        outputs = list(file_lines(translations_file(run.folder, split)))
+        _card_of(run.dataset, split, outputs).save(finished.checkpoint.parent)
+        if run.flags.get(FINETUNE):
+            account.append(_against_start(run.dataset, run.flags, split, outputs))
     run.dataset.export(finished.checkpoint, finished.choice.length_penalty, out)
     _clear_away(run, log)
     with contextlib.suppress(OSError):  # it still holds a run with other settings
         run.folder.parent.rmdir()
-    return account
+    return "\n".join([*account, f"Log: {log}"])
+
+
+def _card_of(dataset: TextDataset, split: str, outputs: list[str]) -> Card:
+    _, scored, references = dataset.scored_rows(outputs, split)
+    chrf = dataset.metrics["chrf++"].corpus_score(scored, references)
+    use = use_of(chrf, dataset.wholeness(outputs, split)["untranslated_chrf++"])
+    scores = {dataset.folder.direction: Score(split, len(scored), round(chrf, 2), use)}
+    return Card(scores, shareable_word_list(dataset.folder))
+
+
+def _against_start(dataset: TextDataset, flags: Flags, split: str, outputs: list[str]) -> str:
+    """The old model translates as its users know it, with its own dictionaries and search."""
+    data, measure = dataset.folder, dataset.measure
+    source, target = data.source_lang, data.target_lang
+    options = replace(data.options, references={}, source_lang=source, target_lang=target)
+    device = "cpu" if "--cpu" in flags else None
+    try:
+        start = Translator(str(flags[FINETUNE]), options=options, device=device)
+        earlier = start.translate(data.sources(split))
+    except UserError as problem:  # as when it has other languages
+        return f"The model that it started from was not scored: {problem}\n"
+    old, new = (
+        round(measure.score(measure.statistics(*dataset.scored_rows(own, split)[1:])), 2)
+        for own in (earlier, outputs)
+    )
+    name = "test" if split == "test" else "validation"
+    both = f"{measure.name} {new:.2f} against {old:.2f} on the same {name} set"
+    if new >= old:
+        return f"This model is no worse than the one that it started from: {both}.\n"
+    return (
+        f"This model is WORSE than the one that it started from: {both}. Keep the old one, and "
+        "give corrections to translate --memory.\n"
+    )
 
 
 def _clear_away(run: Run, log: Path) -> None:

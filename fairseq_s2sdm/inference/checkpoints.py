@@ -16,6 +16,7 @@ from fairseq.utils import split_paths
 from fairseq_s2sdm.captioning.task import TASK_NAME as CAPTIONING
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_folder
+from fairseq_s2sdm.inference.card import Card
 from fairseq_s2sdm.inference.checkpoint_file import (
     build_model,
     load_state,
@@ -164,6 +165,7 @@ def export_model(
         for language in opened.tags.languages:
             shutil.copyfile(dictionary_path(data.path, language), dictionary_path(folder, language))
         write_shareable(saved, folder)
+        Card.find(opened.path, data).save(folder)
         practices = {data.direction: (scored := Practice.find(opened.path.parent, data))}
         for other in set(opened.tags.directions) - {data.direction}:
             habits = habits_in(data.in_direction(*other.split("-")))

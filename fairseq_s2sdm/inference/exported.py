@@ -15,6 +15,7 @@ from fairseq.models.transformer import TransformerModelBase
 
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import read_versioned, write_json
+from fairseq_s2sdm.inference.card import Card
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.inference.ensemble import TEMPERATURE, TOP_TOKENS, Beam
 from fairseq_s2sdm.inference.practice import Practice, save_practices
@@ -161,6 +162,7 @@ def write_ctranslate2(checkpoint: Checkpoint, folder: Path, *, int8: bool = Fals
     if int8:
         _write_transformer(model, data, folder, int8=True)
     data.save_text_processing(folder)
+    Card.find(checkpoint.path, data).save(folder)
     save_practices(folder, {data.direction: Practice.find(checkpoint.path.parent, data)})
     write_json(folder / RECORD_FILE, _record(checkpoint, model))
 

@@ -87,6 +87,9 @@ class Reader:
         self.subwords = lru_cache(CACHED_WORDS)(lambda text: self.pipeline.encode(text).split())
 
     def read(self, line: str) -> list[Sentence]:
+        return [read for part in self.parts(line) for read in self._read_to_fit(part)]
+
+    def parts(self, line: str) -> list[str]:
         line, habits = normalize(line), self.habits
         parts: list[str] = []
         for sentence in sentences_of(line, self.pipeline.language) if line else ():
@@ -94,7 +97,7 @@ class Reader:
                 parts[-1] = joined  # as the corpus has them
             else:
                 parts.append(sentence)
-        return [read for part in parts for read in self._read_to_fit(part)]
+        return parts
 
     def from_subwords(self, subwords: list[str]) -> Sentence:
         """Where there is no raw text, nothing can be hidden."""

@@ -128,6 +128,10 @@ class Translator:
     def read(self, line: str) -> Line:
         return self._raw_reader.read(line)
 
+    def parts(self, line: str) -> list[str]:
+        """The text of each sentence, or of several where the corpus has them together."""
+        return self._reader.parts(line)
+
     def read_split(self, split: str) -> list[Line]:
         """The data folder's raw sources or, without them, its subwords."""
         data, reader = self.data, self._reader

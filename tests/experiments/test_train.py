@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from functools import partial
 
 import pytest
 import sacrebleu
@@ -10,6 +11,9 @@ from fairseq_s2sdm import Translator
 from fairseq_s2sdm.cli.main import main
 from fairseq_s2sdm.experiments.account import use_of
 from fairseq_s2sdm.experiments.datasets import open_dataset
+from fairseq_s2sdm.experiments.plan import FINETUNE
+from fairseq_s2sdm.experiments.train import _against_start
+from fairseq_s2sdm.inference.card import Card, Score
 from tests import toy
 from tests.experiments.real_comparison import SMALL_MODEL, TRAINING
 
@@ -40,6 +44,16 @@ def test_the_model_is_the_one_that_was_scored_and_can_be_moved(prepared, tmp_pat
     assert len(shown) == 3
     assert set(shown) <= set(zip(sources, translations, references, strict=True))
     assert use_of(score, untranslated) in account
+
+    main(["export", str(moved), "--to", "ctranslate2", "--out", str(tmp_path / "exported")])
+    carried = Score("test", len(sources), round(score, 2), use_of(score, untranslated))
+    for folder in (moved, tmp_path / "exported"):
+        assert Card.find(folder, Translator(folder).data).scores == {"de-en": carried}
+
+    compared = partial(_against_start, open_dataset(prepared), {FINETUNE: moved}, "test")
+    assert "WORSE than the one that it started from" in compared(sources)
+    assert f"chrF++ {untranslated:.2f} against {score:.2f} on the same test" in compared(sources)
+    assert "no worse" in compared(translations)
 
 
 def test_a_model_is_judged_against_its_untranslated_source():

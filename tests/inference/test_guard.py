@@ -208,6 +208,7 @@ COMMANDS = [
     "analyse saved.pt --out page.html",
     "paraphrase saved.pt --side source --input text",
     "caption saved.pt text",
+    "serve saved.pt --port 0",
     "compare DATA --out out --from saved.pt",
     "train DATA --out out -- --finetune-from-model saved.pt",
 ]

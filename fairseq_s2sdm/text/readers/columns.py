@@ -93,7 +93,8 @@ def find_layout(
             if columns == [1, 0] and not table.keys and _may_be_entry(headings, cells):
                 raise UserError("starts with a row that may be a header, or a pair")
             others = [c for c in text if c not in columns and not headings[c].is_third_language]
-            _require_no_rival(body, columns, others)
+            if "correction" not in header[1][columns[1]].casefold():  # as in a review sheet
+                _require_no_rival(body, columns, others)
         else:
             columns = _in_order(cells, text)
     except UserError as problem:
