@@ -5,6 +5,7 @@ made-up word is put together from the subwords of several real ones of its kind.
 which kinds its translators copy and how often, so that a corpus with no such words gets none.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,6 +26,7 @@ KINDS = (WORD, NAME, CAPITALS, NUMBER)
 EDITED_PAIRS = 0.7  # to the end of a run, unlike swaps: without them the model unlearns copying
 RENEWED = 0.8  # of the words that an edited pair already copies
 USUAL_SHARE = 0.03  # of words copied, as in news. A corpus with fewer gets fewer made-up ones
+OFTEN = 0.3  # of a kind's distinct words, for such a corpus to get that kind at all
 LONGEST = 8  # subwords
 
 
@@ -40,7 +42,7 @@ class Copies:
 
         spellings: dict[int, set[tuple[int, ...]]] = {kind: set() for kind in KINDS}
         copied: dict[int, set[tuple[int, ...]]] = {kind: set() for kind in KINDS}
-        copies = words = 0
+        copies, words = Counter[int](), 0
         for batch in alignment.batches:
             tokens, shared = batch.tokens[0].tolist(), batch.shared.any(dim=2)
             kinds = self._kinds_of_words(batch.tokens[0], batch.source)
@@ -52,17 +54,20 @@ class Copies:
                 spellings[kind].add(spelling := tuple(tokens[row][start:end]))
                 if is_shared:
                     copied[kind].add(spelling)
-            copies += int((shared & kinds.bool()).sum())
+                    copies[kind] += 1
             words += int(batch.source.usable.sum())
 
+        # From a few loanwords, or German's nouns, a model would learn to copy what it finds hard.
+        like_news = copies.total() >= USUAL_SHARE * words
+        taught = [k for k in KINDS if like_news or len(copied[k]) >= OFTEN * len(spellings[k])]
         self.makers = {
             kind: WordMaker(sorted(long))
-            for kind in KINDS
+            for kind in taught
             if (long := [word for word in spellings[kind] if 1 < len(word) <= LONGEST])
         }
         counts = np.array([len(copied[kind]) * (kind in self.makers) for kind in KINDS])
         self.shares = counts / max(counts.sum(), 1)
-        self.copied_share = copies / max(words, 1) if counts.any() else 0.0
+        self.copied_share = sum(copies[k] for k in taught) / max(words, 1) if counts.any() else 0.0
 
     def kinds(self, batch: AlignedBatch, phrases: Phrases) -> Tensor:
         """As (phrases,)."""

@@ -56,7 +56,7 @@ class Swaps(PairAugmenter):
         max_lengths = [corpus.max_lengths[side] for side in SIDES]
         copies = Copies(alignment, dictionaries) if self.settings.copy_rate else None
         if copies:
-            logger.info(f"the targets copy {copies.copied_share:.1%} of their sources' words")
+            logger.info(f"names and the like are {copies.copied_share:.1%} of the sources' words")
         copies = copies if copies and copies.copied_share else None
         self.swapper = PhraseSwapper(alignment, copies, max_lengths)
         logger.info(f"found {len(self.swapper.donors.slots):,} phrases to swap")

@@ -95,6 +95,15 @@ def test_a_batch_grows_by_a_tenth_and_within_the_models_limit(max_length, widest
     assert added.sum() == 2 * fitting
 
 
+@pytest.mark.parametrize(("loans", "copied"), [(0.05, False), (0.9, True)])
+def test_a_few_loanwords_teach_no_copying_of_whatever_is_rare(loans, copied):
+    rng, pairs = random.Random(1), []
+    for source, target in news(400, share=0):
+        word, other = ("@@ ".join(rng.choices(SYLLABLES, k=3)) for _ in range(2))
+        pairs.append((f"{source} {word}", f"{target} {word if rng.random() < loans else other}"))
+    assert (edited(pairs)[1] > 0) == copied
+
+
 def test_rare_names_are_linked_by_their_spelling_and_not_by_their_place():
     words = toy.dictionary_of(["Ab@@", "Ko@@", "a", "o", "x", "y"])
     rows = [words.encode_line(line).long() for line in ("Ab@@ a x Ko@@ o", "Ko@@ o y Ab@@ a")]
