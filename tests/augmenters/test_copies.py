@@ -41,7 +41,8 @@ def edited(pairs, spell=str, rate=0.16):
     learnt = alignment.learn_alignment(
         list(zip(*rows, strict=True)).__getitem__, len(pairs), words, counts
     )
-    swapper = swaps.PhraseSwapper(learnt, copies=copies.Copies(learnt, words))
+    found = copies.Copies(learnt, words)
+    swapper = swaps.PhraseSwapper(learnt, copies=found if found.copied_share else None)
     torch.manual_seed(1)
     sides, _, made_up = swapper.edit(*(pad_sequence(side, True, 1) for side in rows), 0, 0, rate)
     lines = (
