@@ -170,8 +170,25 @@ def table(runs: Sequence[Row]) -> str:
     return record.markdown(shown)
 
 
+def summary(runs: Sequence[Row]) -> str:
+    """A row of test chrF++ for each setting. The flags that its `mle` has too are not shown."""
+    rows, shown = record.summarise(runs), []
+    for name in SETTINGS:
+        if not (own := [row for row in rows if row["Corpus"] == name]):
+            continue
+        shared = min((row["Flags"] for row in own if row["Method"] == "mle"), default="")
+        scores = {}
+        for row in own:
+            words = row["Method"], row["Settings"], row["Flags"].removeprefix(shared).strip()
+            scores[f"`{' '.join(filter(None, words))}`"] = row["Test chrF++"].split()[0]
+        plain = {method: scores.pop(method, "") for method in ("`mle`", "`dm`")}
+        others = "; ".join(f"{method} {score}" for method, score in scores.items())
+        shown.append({"Setting": f"`{name}`", **plain, "Other runs": others})
+    return record.markdown(shown)
+
+
 def page_of(runs: Sequence[Row]) -> str:
-    """docs/more-data.md with a table of `runs`, and of the suite's on the same pairs alone."""
+    """docs/more-data.md with a summary of `runs`, and of the suite's on the same pairs alone."""
     alone = [
         run
         for run in record.read(suite.RECORD)
@@ -180,7 +197,7 @@ def page_of(runs: Sequence[Row]) -> str:
         and run["Corpus"] in SETTINGS
         and SETTINGS[run["Corpus"]] == Setting(CORPORA[run["Corpus"]])
     ]
-    return record.with_tables(read_text(PAGE), {"gains": table(record.latest([*alone, *runs]))})
+    return record.with_tables(read_text(PAGE), {"gains": summary(record.latest([*alone, *runs]))})
 
 
 def main() -> None:
