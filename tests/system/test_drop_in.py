@@ -1,6 +1,6 @@
 """The two-flag change, through fairseq's own commands.
 
-There are so few distinct pairs that MLE learns them by heart, and scores about 65 BLEU on new ones.
+There are so few distinct pairs that maximum likelihood learns them by heart, and fails on new ones.
 """
 
 from pathlib import Path
@@ -58,10 +58,17 @@ def test_every_update_is_matching_at_a_strength_that_rises_and_falls(trained):
         assert 0.1 < float(record["swapped"]) / strength < 0.4
 
 
-def test_stock_generate_reaches_95_bleu_without_the_plugin(trained):
-    path = ["--path", "checkpoints/checkpoint_best.pt"]
-    assert torch.load(trained[0] / path[1])["criterion"]["matching"]
-    assert bleu(detokenised(run("fairseq-generate", "bin", *path, cwd=trained[0]))) >= 95
+def test_stock_generate_reaches_95_bleu_without_the_plugin_and_mle_does_not(trained):
+    def score(save_dir):
+        path = f"{save_dir}/checkpoint_best.pt"
+        return bleu(detokenised(run("fairseq-generate", "bin", "--path", path, cwd=folder)))
+
+    folder = trained[0]
+    run("fairseq-train", "bin", *f"{RECIPE} {toy.MLE} --save-dir mle".split(), cwd=folder)
+    assert torch.load(folder / "checkpoints/checkpoint_best.pt")["criterion"]["matching"]
+    matching, mle = score("checkpoints"), score("mle")
+    assert matching >= 95
+    assert mle <= 85
 
 
 def test_stock_interactive_decodes_an_average_of_checkpoints(trained):
