@@ -5,7 +5,7 @@ that is still missing belongs.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -119,13 +119,13 @@ class Mender:
             if items := wanted.get(value := value_of(found[0])):
                 if (item := items.pop(0)).hidden:
                     edits.append((*_with_attached(found), item.shown))
-            elif not _spells(sentence.shown, self.habits.spelt_in_sources.get(value)):
+            elif not _spells(sentence.shown, value, self.habits.spelt_in_sources):
                 strays.append(found)
         lost = [
             item
             for value, items in wanted.items()
             for item in items
-            if item.hidden or not _spells(text, self.habits.spelt_in_targets.get(value))
+            if item.hidden or not _spells(text, value, self.habits.spelt_in_targets)
             if not (MARKUP.fullmatch(item.text) and item.text in text)  # written out of habit
         ]
         # A stray is the model's try at the lost number that it is most like, or nearest to.
@@ -254,8 +254,15 @@ def _places(text: str) -> list[int]:
     return [0, *(word.end() for word in PLACE.finditer(text))]
 
 
-def _spells(text: str, words: Sequence[str] | None) -> bool:
-    return bool(words) and set(words or ()) <= set(WORD.findall(text.casefold()))
+def _spells(text: str, value: str, spellings: Mapping[str, list[str]]) -> bool:
+    """With no other number's word beside them, since "twenty one" does not spell 20."""
+    own, words = set(spellings.get(value, ())), WORD.findall(text.casefold())
+    if not (own and own.issubset(words)):
+        return False
+    # A word that is in one longer spelling alone may be there by chance.
+    uses = Counter(word for each in spellings.values() for word in each * (1 + (len(each) == 1)))
+    others = {word for word, count in uses.items() if count > 1} - own
+    return not any(own & {*pair} and others & {*pair} for pair in pairwise(words))
 
 
 def _resemblance(name: str, word: str) -> float:

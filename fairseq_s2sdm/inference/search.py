@@ -17,11 +17,13 @@ from fairseq_s2sdm.inference.exported import ExportedModel
 from fairseq_s2sdm.inference.mending import Draft, Mender
 from fairseq_s2sdm.inference.practice import MBR, RECALLS
 from fairseq_s2sdm.inference.reading import Sentence
+from fairseq_s2sdm.text.loops import repeated_share
 
 SAMPLES = 24
 SUBWORDS_PER_BATCH = 10_000  # of sources, times the beam or the samples
 # In points of chrF, or in nats for a beam. A loop loses to any candidate without one.
 LOOP, NUMBER, NAME, ECHO = 100, 4, 2, 3
+REPEATED = 25  # for a text that is all repeated words, which chrF's recall would reward
 
 Progress = Callable[[float], object]
 
@@ -99,8 +101,12 @@ class Pool:
     def _by_consensus(
         self, row: int, candidates: list[Candidate], recall: float
     ) -> list[Candidate]:
-        gains = zip(self.likeness(row, candidates, recall), candidates, strict=True)
-        return [each for _, each in sorted(gains, key=lambda pair: pair[1].flaws - pair[0])]
+        source = self.sentences[row].repetition
+        losses = [
+            each.flaws + REPEATED * repeated_share(each.draft.text, source) - gain
+            for each, gain in zip(candidates, self.likeness(row, candidates, recall), strict=True)
+        ]
+        return [candidates[place] for place in np.argsort(losses, kind="stable")]
 
     def _find(
         self, found: dict[int, list[Candidate]], rows: list[int], progress: Progress | None = None

@@ -129,14 +129,15 @@ def _spelt_out(pairs: Sequence[Pair], least_share: float) -> dict[str, list[str]
     if it is spelt out in that share of its pairs."""
     seen, spelt, everywhere = Counter[str](), Counter[str](), Counter[str]()
     beside: dict[str, Counter[str]] = defaultdict(Counter)
+    unmatched: list[tuple[set[str], set[str]]] = []  # a pair's numbers of that kind, and its words
     for first, second in pairs:
         everywhere.update(words := {w for w in WORD.findall(second.casefold()) if not w.isdigit()})
         theirs = set(map(value_of, NUMBER.findall(second)))
-        for number in set(map(value_of, NUMBER.findall(first))):
-            seen[number] += 1
-            if number not in theirs:
-                spelt[number] += 1
-                beside[number].update(words)
+        seen.update(ours := set(map(value_of, NUMBER.findall(first))))
+        spelt.update(ours - theirs)
+        for number in ours - theirs:
+            beside[number].update(words)
+        unmatched += [(ours - theirs, words)] * bool(ours - theirs)
     found = {}
     for number, cases in spelt.items():
         spellings = sorted(
@@ -147,7 +148,10 @@ def _spelt_out(pairs: Sequence[Pair], least_share: float) -> dict[str, list[str]
             if count * math.log(lift) >= LEAST_EVIDENCE
         )
         if cases >= least_share * seen[number] and 0 < len(spellings) <= MOST_SPELLINGS:
-            found[number] = spellings
+            # "Four" is in 1994, but does not stand for it.
+            meant = [number in own for own, words in unmatched if words.issuperset(spellings)]
+            if 2 * sum(meant) > len(meant):
+                found[number] = spellings
     return found
 
 

@@ -25,7 +25,7 @@ _UNITS = "[mµμdck]?[gl]|m[cL]g?|[mck]m|IU|mmol|mmHg|kcal|[kMG](?:W|Wh|B|Hz)|°
 # Its digits may be written in the target language's way, but all else stays.
 AMOUNT = regex.compile(
     rf"(?<!{SPACED})(?:\p{{Lu}}{{0,3}}\p{{Sc}} ?(?:{NUMBER.pattern})(?:(?:m|bn|k)\b)?"
-    rf"|(?:{NUMBER.pattern}) ?(?:\p{{Sc}}|(?:{_UNITS})(?:/(?:{_UNITS}))?(?![\w'’])))"
+    rf"|(?:{NUMBER.pattern}) ?(?:[\p{{Sc}}%]|(?:{_UNITS})(?:/(?:{_UNITS}))?(?![\w'’])))"
 )
 MARKUP = regex.compile(
     r'\{\{?[\w.]*\}\}?|%(?:\(\w+\)|\d\$)?[sd]\b|</?[a-z]+(?:\ \w+="[^"<>]*")*/?>'

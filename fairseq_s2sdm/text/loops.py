@@ -64,6 +64,13 @@ def echoes(text: str, source: Repetition) -> int:
     )
 
 
+def repeated_share(text: str, source: Repetition) -> float:
+    """Of its characters, in long words that come more often than any does in the source."""
+    counts = Counter(word for word in WORD.findall(text.casefold()) if len(word) > CONTENT_LETTERS)
+    repeated = (len(word) * max(times - source.apart, 0) for word, times in counts.items())
+    return sum(repeated) / max(len(text), 1)
+
+
 def _repeat_in(text: str, source: Repetition) -> Span | None:
     """The characters that a loop could do without."""
     if not source.stutters and (span := _stutter(text)):

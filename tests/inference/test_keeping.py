@@ -7,7 +7,7 @@ import string
 import pytest
 
 from fairseq_s2sdm import Translator
-from fairseq_s2sdm.inference import translator
+from fairseq_s2sdm.inference import search, translator
 from fairseq_s2sdm.inference.practice import Practice
 from fairseq_s2sdm.text.habits import Habits, habits_in
 from fairseq_s2sdm.text.literals import numbers_in
@@ -98,6 +98,7 @@ LITERALS = [
         "北京",
         "Ἀθῆναι",
         "3,141",
+        "12.5%",
         "GH¢50-GH¢100",
         "covid19",
         "5 GH¢20 GH¢30 250",
@@ -186,6 +187,11 @@ def test_a_number_is_written_as_the_pairs_show(scripted):
     ]
 
 
+def test_part_of_a_spelt_number_gives_no_digits(scripted):
+    habits = Habits(spelt_in_sources={"20": ["twenty"], "1": ["one"]})
+    assert scripted(lambda _: "tuaa 20", habits=habits).translate(["paid twenty one"]) == ["tuaa"]
+
+
 def test_a_number_takes_the_place_of_the_word_that_the_model_wrote_for_it(scripted, monkeypatch):
     def scores(model, source, targets):
         """Without the number, the subwords of the first word are unlikely."""
@@ -227,6 +233,14 @@ def test_consensus_takes_the_sample_that_is_most_like_the_others(scripted):
         samples[2],
         samples[4],
     )
+
+
+def test_recall_does_not_make_a_rare_repeat_the_consensus(scripted, monkeypatch):
+    once, twice = "no obarima tuaa ne hyiaa", "no obarima tuaa ne hyiaa obarima"
+    padding = scripted(lambda _: [twice] + [once] * 3, search="mbr")
+    assert best(padding, "The man paid and met").text == once
+    monkeypatch.setattr(search, "REPEATED", 0)
+    assert best(padding, "The man paid and met").text == twice
 
 
 def test_trouble_ranks_below_any_sound_line(scripted):

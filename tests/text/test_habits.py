@@ -89,3 +89,10 @@ def test_a_long_sentence_is_halved_at_a_clause_and_only_if_it_must_be_elsewhere(
     assert clauses_of("aa bb, cc 1,5 dd ee", 10, lambda _: True) == ["aa bb, ", "cc 1,5 dd ee"]
     assert clauses_of("aa bb cc dd", 99, lambda part: len(part) < 7) == ["aa bb ", "cc dd"]
     assert clauses_of("aabb", 99, lambda part: len(part) < 3) == ["aa", "bb"]
+
+
+def test_a_word_that_several_numbers_share_stands_for_none():
+    years = [("in ninety four", "mu 1994"), ("in two thousand four", "mu 2004"), ("four", "4")]
+    filler = [("nothing here", "hwee")] * 200
+    spelt = learn_habits(years * 5 + filler, "en").spelt_in_sources
+    assert spelt.keys() == {"1994", "2004"}
