@@ -49,7 +49,7 @@ CUES = {
     **dict.fromkeys([".ass", ".ssa"], r"^Dialogue:(?:[^,\n]*,){9}(?!.*\\p[1-9])(.*)"),
 }
 TAG = r"</?[A-Za-z\d][^<>\n]*>|\{\\[^{}\n]*\}"
-NEW_SPEAKER = re.compile(rf"(?:{TAG}|\s)*(?:[-–—]|<v[ .])")
+NEW_SPEAKER = re.compile(rf"(?:{TAG}|[ \t])*(?:[-–—]|<v[ .])")
 OPENING = re.compile(rf"(?:{TAG}|[-–—♪\s])*")
 CLOSING = re.compile(rf"(?:{TAG}|[♪\s])+")
 
@@ -178,7 +178,8 @@ def _stretches(root: Any) -> list[list[Any]]:
     stretches: list[list[Any]] = []
     last: dict[Any, tuple[Any, list[Any]]] = {}  # each paragraph's open stretch, after its holder
     for node in root.iter(W + "t", W + "noBreakHyphen", *STOPS):
-        if (paragraph := next(node.iterancestors(W + "p"), None)) is None:
+        paragraph = next(node.iterancestors(W + "p"), None)
+        if paragraph is None or node.getparent().tag != W + "r":  # as in an equation
             continue
         holder = next(node.iterancestors(*HOLDERS))
         if node.tag in STOPS or holder.tag == W + "moveFrom":

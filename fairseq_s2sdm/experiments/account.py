@@ -54,7 +54,7 @@ def use_of(chrf: float, untranslated: float) -> str:
     if chrf < untranslated + LEAST_LEAD:
         return "This model is hardly better than leaving the text untranslated. Do not use it."
     use = next(use for least, use in USES.items() if chrf >= least)
-    return f"On text like this, a model with such a score {use}."
+    return f"On text like that, a model with such a score {use}."
 
 
 def _reading(finished: FinishedRun, dataset: TextDataset) -> Iterator[str]:

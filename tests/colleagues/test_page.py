@@ -58,7 +58,9 @@ def test_a_colleague_translates_corrects_and_downloads_on_a_phone(serve, drafter
         assert page.locator("img, b").count() == 0
 
         page.evaluate(DROP, CUE.format("The man met Kofi. The man\nmet Esi."))
-        expect(page.locator("#status")).to_have_text("film.srt. Sentences: 2. To check: 0.")
+        expect(page.locator("#status")).to_have_text(
+            "film.srt. Sentences: 2. Marked as doubtful: 0."
+        )
         expect(rows.nth(0)).to_contain_text("From the memory")
         expect(rows.nth(1).locator(".similar")).to_contain_text("no papa hyiaa Kofi.")
         rows.nth(1).locator("textarea").fill("Ɔhyiaa Esi.")

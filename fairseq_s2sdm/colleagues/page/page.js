@@ -113,7 +113,7 @@ async function translate(file) {
     own.rows.push(...drafts.map((line) => line.map(addRow)));
   }
   const rows = own.rows.flat(), doubtful = rows.filter((row) => row.isDoubtful);
-  say(`${file ? `${file.name}. ` : ""}Sentences: ${rows.length}. To check: ${doubtful.length}.`);
+  say(`${file ? `${file.name}. ` : ""}Sentences: ${rows.length}. Marked as doubtful: ${doubtful.length}.`);
   showWhole();
   [$("#result").hidden, $("#download").hidden] = [!rows.length, !file];
 }
