@@ -40,7 +40,7 @@ PLACE = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[^\s{UNSPACED}]*{SPACED}")  # a wo
 DIGIT = regex.compile(r"\d")
 SIDE_BY_SIDE = regex.compile(r"(\D)")
 FIRST_LETTER = regex.compile(r"(?<=^\W*)\p{L}")
-PAIRED = ("()", "[]", "«»", "“”", "（）", "「」")
+PAIRED = {"(": ")", "[": "]", "«": "»", "“": "”", "（": "）", "「": "」"}
 LEFT_OVER = regex.compile(r" ?(?:\( ?\)|\[ ?\]|“ ?”)|(?<=[,;:]) ?[,;:]|^[,;:] ?")  # of what was cut
 STRAY_SPACE = regex.compile(r" (?= |$)|^ ")
 
@@ -229,7 +229,7 @@ class Mender:
 
 def _tidied(text: str, source: str) -> str:
     """Without empty or unmatched brackets and doubled commas, unless the source has such."""
-    for opening, closing in PAIRED:
+    for opening, closing in PAIRED.items():
         if text.count(opening) != text.count(closing) and "„" not in text:
             theirs = source.count(opening) - source.count(closing)
             odd = [] if theirs or source.count('"') % 2 else _unmatched(text, opening, closing)
