@@ -29,17 +29,17 @@ FAR = 0.35  # of the way from the usual share of new words to all of them
 JUDGED_WORDS, JUDGED_LETTERS = 3, 4
 
 Signs = Mapping[str, float]
-USUAL_GAUGE = {  # fitted to several corpora together
+USUAL_GAUGE = {  # the mean of those fitted to Twi, Luganda and Multi30k
     "base": 0.18,
-    "agreement": 0.77,
-    "probability": 0.0,
-    "carried": 0.32,
-    "untranslated": 0.0,
-    "novelty": -0.25,
-    "source_pieces": -0.08,
-    "target_pieces": -0.33,
-    "length": -0.02,
-    "odd_length": -0.03,
+    "agreement": 0.48,
+    "probability": 0.1,
+    "carried": 0.44,
+    "untranslated": -0.16,
+    "novelty": -0.11,
+    "source_pieces": 0.0,
+    "target_pieces": -0.17,
+    "length": 0.0,
+    "odd_length": -0.06,
 }
 PULL = 0.1  # of the usual gauge on a fitted one, so that a few lines move it little
 LEAST = 0.01
