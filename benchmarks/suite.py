@@ -1,4 +1,4 @@
-"""Prepares eight corpora, compares methods on each with the defaults, and prints the scores.
+"""Prepares seven corpora, compares methods on each with the defaults, and prints the scores.
 
     python benchmarks/suite.py CORPORA --out suite
 
@@ -85,12 +85,6 @@ CORPORA = {
         "luganda-en",
         splits("train.json", "dev.json", "test.json"),
     ),
-    "twi": Corpus(
-        "English to Twi, 3,300 pairs",
-        "-s en -t twi",
-        "twi-en",
-        splits("train.json.gz", "dev.json.gz", "test.json.gz"),
-    ),
     "g2p": Corpus(
         "Dutch spelling to phones, 8,000 words",
         "-s nl -t ipa",
@@ -99,10 +93,16 @@ CORPORA = {
     ),
 }
 # Outside the suite, and run only when --only names it.
-LARGER = {
-    "multi30k-all": CORPORA["multi30k"]._replace(title="Multi30k de-en, 29,000 pairs", kept={})
+OTHERS = {
+    "multi30k-all": CORPORA["multi30k"]._replace(title="Multi30k de-en, 29,000 pairs", kept={}),
+    "twi": Corpus(
+        "English to Twi, 3,300 pairs",
+        "-s en -t twi",
+        "twi-en",
+        splits("train.json.gz", "dev.json.gz", "test.json.gz"),
+    ),
 }
-KNOWN = CORPORA | LARGER
+KNOWN = CORPORA | OTHERS
 
 
 def cut(gzipped: Path, kept: slice, out: Path) -> None:

@@ -77,8 +77,13 @@ def test_the_tables_of_the_results_are_those_of_the_record(suite, record):
 
 
 def test_the_readme_repeats_the_record(suite, record):
-    rows = record.summarise(run for run in record.read(suite.RECORD) if not run["Flags"])
-    means = {
+    runs = [
+        run
+        for run in record.read(suite.RECORD)
+        if not run["Flags"] or (run["Method"] == "mle" and run["Flags"].startswith("--dropout"))
+    ]
+    rows = sorted(record.summarise(runs), key=lambda row: float(row["Valid chrF++"].split()[0]))
+    means = {  # of several, the last and best stays
         (row["Corpus"], row["Method"]): [row[s].split()[0] for s in ("Test chrF++", "Test BLEU")]
         for row in rows
     }

@@ -90,7 +90,10 @@ def signs_of(pool: Pool, row: int, candidate: Candidate) -> Signs:
     sentence, samples = pool.sentences[row], pool.samples[row]
     size, written = len(sentence.shown), 1 + len(candidate.draft.text)
     expected = pool.mender.habits.length_ratio * size or written
-    carried = sum(len(each.text) for each in (*sentence.numbers, *sentence.names))
+    lost = [*candidate.draft.lost_numbers, *candidate.draft.lost_names]
+    carried = sum(
+        len(each.text) for each in (*sentence.numbers, *sentence.names) if each not in lost
+    )
     return {
         "base": 1,
         "agreement": pool.likeness(row, [candidate], MOSTLY_RECALL)[0] / 100,

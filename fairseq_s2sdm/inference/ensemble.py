@@ -17,7 +17,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.inference.checkpoints import Checkpoint
-from fairseq_s2sdm.inference.practice import Practice
+from fairseq_s2sdm.inference.practice import PRACTICE_FILE, Practice
 from fairseq_s2sdm.plugin.sampling import SHRINK_AT
 from fairseq_s2sdm.speed.arithmetic import fastest_arithmetic
 from fairseq_s2sdm.speed.stepping import for_stepping
@@ -47,7 +47,7 @@ class Ensemble:
             _require_same_input(members[0], member)
         self.data, self.task, self.tags = members[0].data, members[0].task(), members[0].tags
         self.lenpen = fmean(member.lenpen for member in members)
-        self.max_len, self._folder = members[0].max_len, members[0].path.parent
+        self.max_len, self._folders = members[0].max_len, [each.path.parent for each in members]
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self.models = [member.model().to(self.device) for member in members]
         for model, member in zip(self.models, members, strict=True):
@@ -63,8 +63,9 @@ class Ensemble:
         self.longest_target = target - 1 - len(self.tags.target)
 
     def practice(self) -> Practice:
-        """That of the first member."""
-        return Practice.find(self._folder, self.data)
+        """That of the first member that has one."""
+        stored = (folder for folder in self._folders if (folder / PRACTICE_FILE).is_file())
+        return Practice.find(next(stored, self._folders[0]), self.data)
 
     def search(self, sources: Sequence[list[str]], beam: int, longest: int) -> list[Beam]:
         """One batch of sources, as subwords. A hypothesis is ended after `longest` subwords."""

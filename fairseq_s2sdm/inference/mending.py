@@ -5,7 +5,7 @@ that is still missing belongs.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -14,7 +14,7 @@ from rapidfuzz.distance import Indel
 
 from fairseq_s2sdm.inference.reading import Kept, Sentence
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.habits import Habits
+from fairseq_s2sdm.text.habits import Habits, Spellings
 from fairseq_s2sdm.text.languages import WRITTEN_WITHOUT_SPACES
 from fairseq_s2sdm.text.literals import (
     MARKUP,
@@ -32,7 +32,7 @@ GOOD_START = 0.1
 SAID_AGAIN = 0.8  # and one that shares this much with a name already written, a second try
 RENDERED = 3.0  # nats that a word loses without an item of the source, if it stands for that item
 NEARNESS = 6.0  # nats that a place loses for being a whole sentence away from the source's
-MOST_PLACES = 24
+MOST_PLACES, MOST_ASKED = 24, 6  # for an item, and lost items that the model is asked about
 ATTACHED = rf"(?:(?!\d){SPACED}|[\p{{Sc}}%-])*+"
 BEFORE_A_NUMBER = regex.compile(rf"(?<!\d){ATTACHED}|", regex.REVERSE)
 AFTER_A_NUMBER = regex.compile(rf"{ATTACHED}(?!\d)|")
@@ -42,6 +42,7 @@ SIDE_BY_SIDE = regex.compile(r"(\D)")
 FIRST_LETTER = regex.compile(r"(?<=^\W*)\p{L}")
 PAIRED = {"(": ")", "[": "]", "«": "»", "“": "”", "（": "）", "「": "」"}
 LEFT_OVER = regex.compile(r" ?(?:\( ?\)|\[ ?\]|“ ?”)|(?<=[,;:]) ?[,;:]|^[,;:] ?")  # of what was cut
+ASCII_END = regex.compile(r"[!-~]$")
 STRAY_SPACE = regex.compile(r" (?= |$)|^ ")
 
 Edit = tuple[int, int, str]  # characters, and what replaces them
@@ -79,8 +80,9 @@ class Mender:
 
     def finish(self, draft: Draft, sentence: Sentence) -> str:
         text = draft.text
-        for item in sorted([*draft.lost_numbers, *draft.lost_names], key=lambda item: item.place):
-            text = self._with_item(text, item, sentence)
+        lost = sorted([*draft.lost_numbers, *draft.lost_names], key=lambda item: item.place)
+        for item in lost:
+            text = self._with_item(text, item, sentence, ask=len(lost) <= MOST_ASKED)
         text = _tidied(text, sentence.shown)
         if sentence.in_capitals:
             text = self._upper(text)
@@ -108,7 +110,9 @@ class Mender:
         """One line. A sentence that the model left open gets its source's mark, if more follows."""
         marks = [each.shown[-1:] * (each.shown[-1:] in self.stops) for each in sentences[:-1]]
         ended = (t + m * t[-1:].isalnum() for t, m in zip(texts, [*marks, ""], strict=False))
-        return self.space.join(filter(None, ended))
+        # Even without spaces, two addresses or numbers must not run together.
+        spaced = (t + " " * bool(not self.space and ASCII_END.search(t)) for t in ended)
+        return self.space.join(filter(None, spaced)).rstrip(" ")
 
     def _with_numbers(self, text: str, sentence: Sentence) -> tuple[str, list[Kept], int]:
         """The text, the numbers that it lacks, and how many of its own were taken out."""
@@ -120,7 +124,7 @@ class Mender:
                 if (item := items.pop(0)).hidden:
                     edits.append((*_with_attached(found), item.shown))
             elif not _spells(sentence.shown, value, self.habits.spelt_in_sources):
-                strays.append(found)
+                strays += [found] * (not self.habits.writes_with_digits)
         lost = [
             item
             for value, items in wanted.items()
@@ -152,7 +156,7 @@ class Mender:
             if (key := word[0].casefold()) in names:
                 lost.pop(key, None)
                 spare[key] -= 1
-                surplus += [word] * (spare[key] < 0)
+                surplus += [word] * (spare[key] < -1)  # once more may be for a pronoun
             elif key not in spare and (is_capitalised(word[0]) or not self.has_capitals):
                 others.append(word)
         tries = [
@@ -172,22 +176,28 @@ class Mender:
                 edits.append((word.start(), word.end(), lost.pop(key).shown))
             elif self.has_capitals:
                 surplus.append(word)
-        missing = [name for key, name in lost.items() if key not in text.casefold()]
+        # One may have an affix, but Niger is not in Nigeria.
+        rest = WORD.sub(lambda word: word[0] * (word[0] not in names), text.casefold())
+        missing = [name for key, name in lost.items() if key not in rest]
+        again = sum(spare[key] < 0 for key in names)
         return (
             _edited(text, [*edits, *(_removal(text, *w.span()) for w in surplus)]),
             missing,
-            len(surplus),
+            len(surplus) + again,
         )
 
-    def _with_item(self, text: str, item: Kept, sentence: Sentence) -> str:
+    def _with_item(self, text: str, item: Kept, sentence: Sentence, *, ask: bool) -> str:
         """In place of the word that the model wrote for it, or else where it reads best."""
         source, target = sentence.subwords, self.target.encode(text).split()
         places = sorted(_places(text), key=lambda place: abs(place - item.place * len(text)))
         # Beside another number, it could be read as its thousands.
         places = [p for p in places if not DIGIT.search(text, max(p - 1, 0), p + 2)] or places
-        options = [_edited(text, [self._insertion(p, item.shown)]) for p in places[:MOST_PLACES]]
+        options = [
+            _edited(text, [self._insertion(p, item.shown)])
+            for p in places[: MOST_PLACES if ask else 1]
+        ]
         encoded = [self.target.encode(option).split() for option in options]
-        if not text or max(map(len, encoded)) > self.longest:
+        if not (text and ask) or max(map(len, encoded)) > self.longest:
             return options[0]
         if span := self._rendering(text, target, item, sentence):
             return _edited(text, [(*span, item.shown)])
@@ -254,15 +264,18 @@ def _places(text: str) -> list[int]:
     return [0, *(word.end() for word in PLACE.finditer(text))]
 
 
-def _spells(text: str, value: str, spellings: Mapping[str, list[str]]) -> bool:
+def _spells(text: str, value: str, spellings: Spellings) -> bool:
     """With no other number's word beside them, since "twenty one" does not spell 20."""
-    own, words = set(spellings.get(value, ())), WORD.findall(text.casefold())
-    if not (own and own.issubset(words)):
+    if value not in spellings:
         return False
+    words, ways = WORD.findall(text.casefold()), [way for own in spellings.values() for way in own]
     # A word that is in one longer spelling alone may be there by chance.
-    uses = Counter(word for each in spellings.values() for word in each * (1 + (len(each) == 1)))
-    others = {word for word, count in uses.items() if count > 1} - own
-    return not any(own & {*pair} and others & {*pair} for pair in pairwise(words))
+    uses = Counter(word for way in ways for word in way * (1 + (len(way) == 1)))
+    joined = [{*pair} for pair in pairwise(words) if min(uses[word] for word in pair) > 1]
+    return any(
+        own.issubset(words) and not any(pair & own and pair - own for pair in joined)
+        for own in map(set, spellings[value])
+    )
 
 
 def _resemblance(name: str, word: str) -> float:

@@ -29,12 +29,11 @@ from fairseq_s2sdm.text.literals import (
     numbers_in,
 )
 from fairseq_s2sdm.text.loops import Repetition
-from fairseq_s2sdm.text.sentences import clauses_of, sentences_of
+from fairseq_s2sdm.text.sentences import ORDINALS_WITH_A_DOT, clauses_of, sentences_of
 from fairseq_s2sdm.text.text import normalize
 
 LIST_MARK = regex.compile(r"(?:[-–—*•·#>]+ |\(?(?:\d{1,3}(?:\.\d{1,3})*|[a-z])\) )")
 NUMBERED = regex.compile(r"\d{1,3}(?:\.\d{1,3})*\. (?=\p{Lu})")
-ORDINALS_WITH_A_DOT = {"cs", "da", "de", "et", "fi", "hr", "hu", "is", "lv", "nb", "no", "pl", "tr"}
 UNIT = regex.compile(rf"{SPACED}+|[^ ]\p{{M}}*")  # of a text that is tried on the dictionary
 HIDDEN_RUN = regex.compile(r"(?<!0)(?:0++ ?)*+h(?: ?[h0])*+")  # over `_kind_of` each character
 JOINS = regex.compile(SPACED)  # what would make one word with a stand-in
@@ -231,10 +230,18 @@ class Reader:
         words = [word for text in texts for word in WORD.findall(text) if word.isalpha()]
         cased = [word for word in words if len(word) > 3] or words
         in_capitals = sum(map(str.isupper, cased)) >= HEADING_SHARE * len(cased)
-        as_title = len(words) >= HEADING_WORDS and all(map(is_capitalised, cased))
+        is_open = texts[-1].rstrip()[-1:] != "."
+        as_title = is_open and len(words) >= HEADING_WORDS and all(map(is_capitalised, cased))
         if not (in_capitals or as_title) or not any(map(is_capitalised, words)):
             return texts, False
-        recased = [WORD.sub(lambda word: self._usual_spelling(word[0]), text) for text in texts]
+
+        def respelt(word: regex.Match[str]) -> str:
+            """In a title, a word that is not known to be common may be a name."""
+            usual = self._usual_spelling(word[0])
+            is_common = word[0].casefold() in self.usual_case or len(self.subwords(usual)) == 1
+            return usual if in_capitals or is_common or all(map(is_capitalised, words)) else word[0]
+
+        recased = [WORD.sub(respelt, text) for text in texts]
         if first := LETTER.search(recased[0]):
             start = first.start()
             recased[0] = recased[0][:start] + texts[0][start] + recased[0][start + 1 :]

@@ -10,7 +10,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairseq_s2sdm.text.folder import DataFolder, raw_path
-from fairseq_s2sdm.text.literals import MARKUP, NUMBER, THOUSANDS, WORD, is_capitalised, value_of
+from fairseq_s2sdm.text.literals import (
+    MARKUP,
+    MYRIADS,
+    NUMBER,
+    THOUSANDS,
+    WORD,
+    is_capitalised,
+    numbers_in,
+    value_of,
+)
 from fairseq_s2sdm.text.sentences import sentences_of
 from fairseq_s2sdm.text.text import Pair
 
@@ -22,15 +31,20 @@ MOST_SPELLINGS = 5  # more words than these are a sentence that the corpus repea
 NAMES_COPIED = 0.3  # of the rare capitalised words. German's nouns, or another script, give a tenth
 PARAGRAPHS = 0.2  # of the pairs have several sentences, in a corpus of verses or paragraphs
 LONGEST_PARAGRAPH, LONGEST_SENTENCE = 0.9, 0.995  # quantiles
+OTHER_MARK = {".": ",", ",": "."}
+TONAL = 0.3  # of the targets have digits of their own, where those are letters or tones
+LEAST_PRECISION = 0.1  # of the pairs with a number's words have its digits
+
+Spellings = dict[str, list[list[str]]]  # as {"3": [["three"], ["march"]]}
 
 
 @dataclass(frozen=True)
 class Habits:
     """The defaults are for a model whose pairs are not known."""
 
-    # The words on that side where the other has a number in digits, as {"25": ["five", "twenty"]}.
-    spelt_in_targets: dict[str, list[str]] = field(default_factory=dict)
-    spelt_in_sources: dict[str, list[str]] = field(default_factory=dict)
+    # The ways in which that side spells a number that the other has in digits.
+    spelt_in_targets: Spellings = field(default_factory=dict)
+    spelt_in_sources: Spellings = field(default_factory=dict)
     # The target's zero, and its thousands and decimal separators, where they are not the source's.
     notation: dict[str, str] = field(default_factory=dict)
     copies_names: bool = False
@@ -40,12 +54,17 @@ class Habits:
     paragraph: int = 0  # the characters that several sentences may have together
     sentence: int = 0  # those that few sentences exceed
     markup: list[str] = field(default_factory=list)  # common tags and placeholders, as <b> or %s
+    writes_with_digits: bool = False  # the target language does, so they need be no numbers
 
     def written(self, number: str) -> str:
         """In the target language's notation."""
-        separators = _separators(number)
-        for place in sorted(separators, reverse=True):
-            mark = self.notation.get(separators[place], number[place])
+        number = value_of(number) if number[-1] in MYRIADS else number
+        # The notation holds only what differs, so it also shows the source's decimal mark.
+        ours = OTHER_MARK.get(self.notation.get("decimal", ""), self.notation.get("thousands", ""))
+        marks = {"decimal": OTHER_MARK[ours]} if ours in OTHER_MARK else {}
+        for place, kind in _separators(number).items():
+            kind = "decimal" if number[place] == ours and number.count(ours) == 1 else kind
+            mark = (marks | self.notation).get(kind, number[place])
             number = number[:place] + mark + number[place + 1 :]
         if zero := self.notation.get("zero"):
             digits = {each: unicodedata.decimal(each) for each in number if each.isdecimal()}
@@ -76,6 +95,7 @@ def learn_habits(pairs: Sequence[Pair], language: str) -> Habits:
     several = np.array([len(sentences_of(source, language)) > 1 for source, _ in pairs])
     of_paragraphs = several.mean() >= PARAGRAPHS
     words, novelty, copies_names = _words(pairs)
+    with_own_digits = [bool({*numbers_in(t)} - {*numbers_in(s)}) for s, t in pairs]
     tags = Counter(tag for source, _ in pairs for tag in MARKUP.findall(source))
     return Habits(
         spelt_in_targets=_spelt_out(pairs, USUAL),
@@ -87,6 +107,7 @@ def learn_habits(pairs: Sequence[Pair], language: str) -> Habits:
         length_ratio=round(float(np.median(lengths[:, 1] / lengths[:, 0])), 3),
         paragraph=int(np.quantile(lengths[several, 0], LONGEST_PARAGRAPH)) if of_paragraphs else 0,
         sentence=int(np.quantile(lengths[:, 0], LONGEST_SENTENCE)),
+        writes_with_digits=bool(np.mean(with_own_digits) >= TONAL),
         markup=sorted(tag for tag, count in tags.items() if count >= COMMON_TAG and '"' not in tag),
     )
 
@@ -124,34 +145,43 @@ def _words(pairs: Sequence[Pair]) -> tuple[list[str], float, bool]:
     )
 
 
-def _spelt_out(pairs: Sequence[Pair], least_share: float) -> dict[str, list[str]]:
+def _spelt_out(pairs: Sequence[Pair], least_share: float) -> Spellings:
     """For a number that the first side has in digits, the words that the second has in its place,
     if it is spelt out in that share of its pairs."""
-    seen, spelt, everywhere = Counter[str](), Counter[str](), Counter[str]()
+    seen, spelt = Counter[str](), Counter[str]()
     beside: dict[str, Counter[str]] = defaultdict(Counter)
-    unmatched: list[tuple[set[str], set[str]]] = []  # a pair's numbers of that kind, and its words
-    for first, second in pairs:
-        everywhere.update(words := {w for w in WORD.findall(second.casefold()) if not w.isdigit()})
-        theirs = set(map(value_of, NUMBER.findall(second)))
-        seen.update(ours := set(map(value_of, NUMBER.findall(first))))
-        spelt.update(ours - theirs)
-        for number in ours - theirs:
+    rows_with: dict[str, set[int]] = defaultdict(set)  # each word of the second side
+    unmatched: list[set[str]] = []
+    for row, (first, second) in enumerate(pairs):
+        words = {word for word in WORD.findall(second.casefold()) if not word.isdigit()}
+        for word in words:
+            rows_with[word].add(row)
+        seen.update(ours := set(numbers_in(first)))
+        unmatched.append(ours - set(numbers_in(second)))
+        spelt.update(unmatched[-1])
+        for number in unmatched[-1]:
             beside[number].update(words)
-        unmatched += [(ours - theirs, words)] * bool(ours - theirs)
+
+    def stand_for(words: list[str], number: str) -> bool:
+        """The word "four" is in 1994 and "people" is near 9, but neither stands for it."""
+        own = [unmatched[row] for row in set.intersection(*(rows_with[word] for word in words))]
+        meant = sum(number in each for each in own)
+        return 2 * meant > sum(map(bool, own)) and meant >= LEAST_PRECISION * len(own)
+
     found = {}
     for number, cases in spelt.items():
-        spellings = sorted(
+        telling = sorted(
             word
             for word, count in beside[number].items()
-            if count >= max(FEWEST_CASES, USUAL * cases)
-            if (lift := count / cases * len(pairs) / everywhere[word]) >= LEAST_LIFT
+            if count >= FEWEST_CASES
+            if (lift := count / cases * len(pairs) / len(rows_with[word])) >= LEAST_LIFT
             if count * math.log(lift) >= LEAST_EVIDENCE
         )
-        if cases >= least_share * seen[number] and 0 < len(spellings) <= MOST_SPELLINGS:
-            # "Four" is in 1994, but does not stand for it.
-            meant = [number in own for own, words in unmatched if words.issuperset(spellings)]
-            if 2 * sum(meant) > len(meant):
-                found[number] = spellings
+        usual = [word for word in telling if beside[number][word] >= USUAL * cases]
+        ways = [usual] if usual else [[word] for word in telling if len(number) <= 2]
+        ways = [way for way in ways if len(way) <= MOST_SPELLINGS and stand_for(way, number)]
+        if ways and cases >= least_share * seen[number]:
+            found[number] = ways
     return found
 
 

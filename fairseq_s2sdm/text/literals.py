@@ -1,6 +1,7 @@
 """What a translation should carry over from its source: numbers, names, addresses and codes."""
 
 import unicodedata
+from decimal import Decimal
 
 import regex
 
@@ -12,20 +13,24 @@ WORD = regex.compile(rf"(?=\p{{L}})[{UNSPACED}]\p{{M}}*|{SPACED}+")
 LETTER = regex.compile(r"\p{L}")
 
 GAP = "[ \u00a0\u202f]"
+MYRIADS = {"万": 4, "萬": 4, "亿": 8, "億": 8}  # 3万 is 30,000
 # Many spellings mark tones and glottal stops by digits, so a digit or two after a small letter is
 # no number. After a currency's short name, as in Shs50, it is.
 NUMBER = regex.compile(
     r"(?<!\d)(?:(?<!\p{Ll}\p{M}*)|(?=\d{3}|\d+[.,:]\d)|(?<=\b\p{Lu}\p{Ll}{1,2})(?=\d\d))"
-    rf"(?:\d{{1,3}}(?:{GAP}\d{{3}})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,:]\d+)*)"
+    rf"(?:\d+(?:\.\d+)?[{''.join(MYRIADS)}]"
+    rf"|\d{{1,3}}(?:{GAP}\d{{3}})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,:٫٬]\d+)*)"
 )
-THOUSANDS = regex.compile(rf"(?<=^(?!0)\d{{1,3}}(?:\D\d{{3}})*)(?:[.,]|{GAP})(?=\d{{3}}(?!\d))")
+THOUSANDS = regex.compile(rf"(?<=^(?!0)\d{{1,3}}(?:\D\d{{3}})*)(?:[.,٬]|{GAP})(?=\d{{3}}(?!\d))")
 
 _END = r"[^\s.,;:!?'\"’”»)\]>。，、！？）]"  # of an address, before the sentence's own punctuation
 _UNITS = "[mµμdck]?[gl]|m[cL]g?|[mck]m|IU|mmol|mmHg|kcal|[kMG](?:W|Wh|B|Hz)|°[CF]?|km/h"
+_SIGN = r"(?<![^\s(])[-−+±]"
 # Its digits may be written in the target language's way, but all else stays.
 AMOUNT = regex.compile(
-    rf"(?<!{SPACED})(?:\p{{Lu}}{{0,3}}\p{{Sc}} ?(?:{NUMBER.pattern})(?:(?:m|bn|k)\b)?"
+    rf"(?<!{SPACED})(?:{_SIGN})?(?:\p{{Lu}}{{0,3}}\p{{Sc}} ?(?:{NUMBER.pattern})(?:(?:m|bn|k)\b)?"
     rf"|(?:{NUMBER.pattern}) ?(?:[\p{{Sc}}%]|(?:{_UNITS})(?:/(?:{_UNITS}))?(?![\w'’])))"
+    rf"|{_SIGN}(?:{NUMBER.pattern})"
 )
 MARKUP = regex.compile(
     r'\{\{?[\w.]*\}\}?|%(?:\(\w+\)|\d\$)?[sd]\b|</?[a-z]+(?:\ \w+="[^"<>]*")*/?>'
@@ -33,7 +38,9 @@ MARKUP = regex.compile(
 VERBATIM = regex.compile(
     rf"""(?<!{SPACED})(?:
         (?i:[a-z]{{2,8}}://|www\.)[^\s{UNSPACED}，。]*(?:(?=[^{UNSPACED}]){_END})
-      | (?a:[\w.+-]{{1,64}}@[\w-]+(?:\.[\w-]+)+)
+      | (?:{SPACED}|[.+-]){{1,64}}@(?a:[\w-]+(?:\.[\w-]+)+)
+      | (?:[a-z\d-]{{2,64}}\.){{1,6}}[a-z]{{2,6}}/\S*{_END}
+      | (?:[a-z][a-z\d-]{{1,64}}\.){{2,6}}[a-z]{{2,6}}\b/?
       | (?a:[\w-]{{1,64}}(?:\.[\w-]{{1,64}}){{0,5}})
         \.(?:com|org|net|gov|edu|info|io|co(?=\.)|ac(?=\.)|pdf|docx?|xlsx?|pptx?|txt|csv|jpe?g|png)
         (?:\.[a-z]{{2}})?\b(?:/\S*{_END}|/)?
@@ -53,6 +60,8 @@ CODE = regex.compile(
 
 def value_of(number: str) -> str:
     """The same for 1,250.5 and 1 250,5, and in the digits of any script."""
+    if power := MYRIADS.get(number[-1:]):
+        return f"{Decimal(number[:-1]).scaleb(power).normalize():f}"
     plain = THOUSANDS.sub("", number)
     return "".join(str(unicodedata.decimal(each, ".")) for each in plain)
 

@@ -87,7 +87,8 @@ def _repeat_in(text: str, source: Repetition) -> Span | None:
     for first, size, times in _runs(words):
         is_phrase = size > 2 and len("".join(words[first : first + size])) >= PHRASE_LETTERS
         if times > max(source.in_a_row, 1 if is_phrase else 2):
-            return span_of(first + size, first + size * times)
+            kept = 2 if (size, times) == (1, 3) else 1  # it may be meant, for emphasis
+            return span_of(first + size * kept, first + size * times)
     for size, too_often in APART:
         grams = list(_grams(words, size))
         for gram, times in Counter(grams).items():

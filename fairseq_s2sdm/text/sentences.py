@@ -10,8 +10,11 @@ from fairseq_s2sdm.text.literals import LETTER, NUMBER, VERBATIM
 
 AFTER_A_STOP = regex.compile(r"(?<=[.!?] )\p{Ll}")
 LAST_WORD = regex.compile(r"(?<= )[a-z]{2,6}(?=\. \p{Lu})")
+ORDINALS_WITH_A_DOT = {"cs", "da", "de", "et", "fi", "hr", "hu", "is", "lv", "nb", "no", "pl", "tr"}
+ORDINAL = regex.compile(r"(?<![\d.,:])\d\d?\.(?= \p{L})")
+OTHER_STOPS = regex.compile(r"(?:፡፡|[።។။]|།+(?: །+)?)[”»\"]? *")  # that the library misses
 BRACKETS = regex.compile(r"[\"“”„«»‘’'()\[\]「」『』]")
-CLAUSE_ENDS = (r"[;:；：] ?| [-–—] ", r"[,，、،] ?")
+CLAUSE_ENDS = (r"[;:；：] ?| [-–—] ", r"[,，、،] ?", r"(?<=[\p{Thai}\p{Lao}\p{Khmer}]) ")
 KEPT_WHOLE = regex.compile(f"(?x:{VERBATIM.pattern})|{NUMBER.pattern}")
 SHORTEST_CLAUSE = 0.2  # of its sentence
 LONGEST = 10_000  # characters, which no model takes
@@ -23,10 +26,13 @@ def sentences_of(line: str, language: str) -> list[str]:
     guide = VERBATIM.sub(lambda found: "X" * len(found[0]), line)
     if language != "en":  # it falls back on English's abbreviations, but "no." ends much Twi
         guide = LAST_WORD.sub(lambda found: _unless_english_abbreviation(found[0]), guide)
+    if language in ORDINALS_WITH_A_DOT:
+        guide = ORDINAL.sub(lambda found: "x" * len(found[0]), guide)
     if line.islower():  # it looks for a capital after a full stop
         guide = AFTER_A_STOP.sub(lambda found: found[0].upper()[0], guide)
     # It also never cuts within a quotation, however long that is.
     starts = {*_starts(guide, language), *_starts(BRACKETS.sub("*", guide), language, spaced=True)}
+    starts |= {found.end() for found in OTHER_STOPS.finditer(line)}
     cuts, end = [0], len(line.rstrip())
     for start in sorted(starts):
         if LETTER.search(line, cuts[-1], start) and start < end:

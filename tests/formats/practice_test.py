@@ -25,13 +25,13 @@ def test_version_1_still_opens_whole(folder):
     assert (translator.search.kind, translator.search.recall) == ("mbr", 1.5)
     assert practice.gauge == {"base": 0.1, "agreement": 0.6}
     assert (habits.spelt_in_targets, habits.spelt_in_sources) == (
-        {"7": ["seven"]},
-        {"20": ["zwanzig"]},
+        {"7": [["seven"]]},
+        {"20": [["zwanzig"]]},
     )
     assert (habits.written("2,5"), habits.copies_names) == ("2.5", True)
     assert (habits.words, habits.novelty) == (["das", "Haus", "ist"], 0.25)
     assert (habits.length_ratio, habits.paragraph, habits.sentence) == (0.9, 0, 120)
-    assert habits.markup == ["%s"]
+    assert (habits.markup, habits.writes_with_digits) == (["%s"], False)
     assert Translator(folder, beam=5).search.kind == "beam"
 
 

@@ -98,6 +98,12 @@ LITERALS = [
         "北京",
         "Ἀθῆναι",
         "3,141",
+        "-20°C",
+        "-$500",
+        "-7",
+        "bit.ly/3xYzAb",
+        "news.bbc.de",
+        "josé@example.com",
         "12.5%",
         "GH¢50-GH¢100",
         "covid19",
@@ -146,6 +152,18 @@ def test_a_model_reads_the_markup_that_it_was_trained_on_and_still_keeps_it(scri
     assert scripted(lambda _: "obarima %s", habits=Habits()).translate(["man %s"]) == ["obarima %s"]
 
 
+def test_digits_that_the_target_writes_with_are_no_inventions(scripted):
+    phones = scripted(lambda _: "m a 3 t i 5", habits=Habits(writes_with_digits=True))
+    assert phones.translate(["mati"]) == ["m a 3 t i 5"]
+
+
+@pytest.mark.parametrize("habits", [None, Habits()], ids=["new folder", "old folder"])
+def test_a_sentence_of_names_is_no_heading(scripted, habits):
+    translating = scripted(habits=habits)
+    translating.translate(lines := ["I met John A. Mensah.", "Ama Asantewaa met Kwame Nkrumah"])
+    assert sorted(translating.model.read) == sorted(lines)
+
+
 def test_marks_of_a_list_stay_in_their_place(scripted):
     found = scripted().translate(["• The man paid ✓", "2. The man paid", "b) The man paid"])
     assert found == ["• no obarima tuaa ✓", "2. no obarima tuaa", "b) no obarima tuaa"]
@@ -167,7 +185,10 @@ def test_marks_of_a_list_stay_in_their_place(scripted):
         ("(The man paid)", "(no obarima tuaa", "(no obarima tuaa)", ()),
         ("(The man paid", "(no obarima tuaa", "(no obarima tuaa", ()),
         ("The man paid fees.", "no obarima tuaa fees.", "no obarima tuaa fees.", ("untranslated",)),
-        ("The man paid.", "no obarima tuaa tuaa tuaa.", "no obarima tuaa.", ("loop",)),
+        ("The man paid.", "no obarima tuaa tuaa tuaa.", "no obarima tuaa tuaa.", ("loop",)),
+        ("The man paid.", "no obarima tuaa tuaa tuaa tuaa.", "no obarima tuaa.", ("loop",)),
+        ("The man met Niger, Nigeria", "hyiaa no Nigeria", "hyiaa no Niger Nigeria", ("name",)),
+        ("The man met Bawumia.", "Bawumia ne Bawumia hyiaa.", "Bawumia ne Bawumia hyiaa.", ()),
         ("The man paid.", "no obarima tuaa tuaa.", "no obarima tuaa tuaa.", ()),
         ("The man paid and met the man at the man.", "no.", "no.", ("length",)),
     ],
@@ -178,7 +199,7 @@ def test_output_is_mended_and_its_trouble_named(scripted, source, output, mended
 
 
 def test_a_number_is_written_as_the_pairs_show(scripted):
-    habits = Habits({"7": ["nson"]}, {"20": ["twenty"]}, {"decimal": ","})
+    habits = Habits({"7": [["nson"]]}, {"20": [["twenty"]]}, {"decimal": ","})
     outputs = {"paid 7": "tuaa nson", "paid twenty": "tuaa 20", "paid 2.5": "tuaa 2.5"}
     assert scripted(outputs.get, habits=habits).translate(outputs) == [
         "tuaa nson",
@@ -188,7 +209,7 @@ def test_a_number_is_written_as_the_pairs_show(scripted):
 
 
 def test_part_of_a_spelt_number_gives_no_digits(scripted):
-    habits = Habits(spelt_in_sources={"20": ["twenty"], "1": ["one"]})
+    habits = Habits(spelt_in_sources={"20": [["twenty"]], "1": [["one"]]})
     assert scripted(lambda _: "tuaa 20", habits=habits).translate(["paid twenty one"]) == ["tuaa"]
 
 

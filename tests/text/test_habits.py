@@ -3,7 +3,7 @@ import random
 import pytest
 
 from fairseq_s2sdm.text.demo_corpus import generate
-from fairseq_s2sdm.text.habits import learn_habits
+from fairseq_s2sdm.text.habits import Habits, learn_habits
 from fairseq_s2sdm.text.literals import numbers_in
 from fairseq_s2sdm.text.sentences import clauses_of, sentences_of
 
@@ -32,8 +32,8 @@ def test_numbers_are_read_in_any_notation_but_not_in_tone_marks(text, values):
 def test_numbers_that_are_spelt_out_are_learnt_on_either_side():
     endings = ("7", "seven"), ("25", "twenty-five"), ("neunzig", "90"), ("2020", "2020")
     habits = learn_habits(with_endings(*endings), "de")
-    assert habits.spelt_in_targets == {"7": ["seven"], "25": ["five", "twenty"]}
-    assert habits.spelt_in_sources == {"90": ["neunzig"]}
+    assert habits.spelt_in_targets == {"7": [["seven"]], "25": [["five", "twenty"]]}
+    assert habits.spelt_in_sources == {"90": [["neunzig"]]}
 
 
 def test_a_sentence_that_comes_again_and_again_shows_no_spelling():
@@ -75,6 +75,9 @@ def test_names_count_as_copied_only_where_the_targets_have_them():
         ("en", ["“We go. ", "They stay,” he said. ", '"Why?" she asked.']),
         ("de", ["ein hund läuft . ", "er frisst z.b. fleisch."]),
         ("zh", ["他说：“你好。", "我很好！”", "你呢？"]),
+        ("de", ["Sie feiert ihren 5. Geburtstag im 19. Jahrhundert. ", "Gut."]),
+        ("am", ["ሰላም ነው፡፡ ", "እንዴት ነህ፡፡"]),
+        ("km", ["ខ្ញុំទៅ។ ", "គាត់មក។"]),
         ("hi", ["यह घर है। ", "वह पेड़ है।"]),
         ("xyz", ["2. Ka ba. ", "Ni ko."]),
         ("twi", ["Dr. Mensah huu abofra no. ", "Ɔkɔɔ fie."]),
@@ -96,3 +99,27 @@ def test_a_word_that_several_numbers_share_stands_for_none():
     filler = [("nothing here", "hwee")] * 200
     spelt = learn_habits(years * 5 + filler, "en").spelt_in_sources
     assert spelt.keys() == {"1994", "2004"}
+
+
+def test_a_number_may_have_two_words_and_a_common_word_is_none():
+    pairs = [("three cats", "3 a"), ("in march", "3 b"), ("people died", "9 c")] * 5
+    pairs += [("people died", "c")] * 50 + [("nothing here", "hwee")] * 500
+    ways = learn_habits(pairs, "en").spelt_in_sources
+    assert ["three"] in ways["3"]
+    assert ["march"] in ways["3"]
+    assert "9" not in ways
+
+
+def test_tones_are_told_from_numbers():
+    assert learn_habits([("mati", "m a 3 t i 5")] * 9, "xyz").writes_with_digits
+    assert not learn_habits([("3 men", "mmarima 3")] * 9, "en").writes_with_digits
+
+
+@pytest.mark.parametrize("notation", [{"decimal": ","}, {"thousands": "."}])
+def test_three_decimals_are_not_taken_for_thousands(notation):
+    assert Habits(notation=notation).written("1.125") == "1,125"
+
+
+def test_a_value_is_the_same_in_any_notation():
+    assert numbers_in("3万人 1.5億 ٢٫٥ 30,000") == ["30000", "150000000", "2.5", "30000"]
+    assert Habits().written("3万") == "30000"
