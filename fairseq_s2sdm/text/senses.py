@@ -14,8 +14,11 @@ Shares = Mapping[str, float]  # of a language's sentences that have each word
 MAX_SENSES = 10  # on one side of an entry; the first are the common ones
 GRAMMAR_SHARE, GRAMMAR_LETTERS = 0.02, 4  # a word so common and so short may be an article
 SHORTEST_ALTERNATIVE = 4  # letters after a slash; fewer may be an ending or a unit
-NOTE = regex.compile(r" ?[(\[{（][^()\[\]{}（）]*[)\]}）]")  # bank (of a river), Haus {n}
-BETWEEN_SENSES = regex.compile(r"[;；؛|]| / ")
+# bank (of a river), Haus {n}
+NOTE = regex.compile(r" ?([(\[{（](?:[^()\[\]{}（）]|(?1))*+[)\]}）])")
+BETWEEN_SENSES = regex.compile(r"(?<!&#?\w+);|[；؛|]")
+WORD_CLASS = regex.compile(r"^(n|v|v[it]|adj|adv|prep|pron|conj)\. ")
+REMARK = regex.compile(r"-|see also |\p{Ll}{1,5}\. |(noun|verb|adjective|adverb)$")  # cf. Heim
 NUMBERED, NUMBER = regex.compile(r"\s*1[.)] .* 2[.)] "), regex.compile(r"(?:^| )\d[.)] ")
 COMMA = regex.compile(r"[,，、،](?!\d)")
 SENTENCE_END = regex.compile(r"\w{3}\p{Sentence_Terminal}$|[^.\P{Sentence_Terminal}]$")
@@ -41,7 +44,9 @@ def senses(entry: Pair, shares: Sequence[Shares] = ({}, {})) -> list[Pair]:
         pairs = list(product(*sides))
     found: list[Pair] = []
     for source, target in pairs:
-        # "Haus" may be "house, place to live", but "yes of course" is "yee, butereevu".
+        if any(map(_is_remark, (source, target), pairs[0], shares)):
+            continue
+        # "Haus" may be "place to live, house", but "yes of course" is "yee, butereevu".
         sources = _alternatives(source, shares[0]) if _is_word(target) else [source]
         targets = _alternatives(target, shares[1]) if _is_word(source) else [target]
         found += product(sources, targets)
@@ -52,8 +57,19 @@ def senses(entry: Pair, shares: Sequence[Shares] = ({}, {})) -> list[Pair]:
 def _marked_senses(cell: str) -> list[str]:
     numbered = NUMBER.split(cell) if NUMBERED.match(cell) else [cell]
     parts = (" ".join(sense.split()) for part in numbered for sense in BETWEEN_SENSES.split(part))
-    first, *rest = [*filter(WORD.search, parts)][:MAX_SENSES] or [""]
-    return [first, *(sense for sense in rest if not sense.startswith("-"))] if first else []
+    words = (word for part in parts for word in _around_slashes(WORD_CLASS.sub("", part)))
+    return [*filter(WORD.search, words)][:MAX_SENSES]
+
+
+def _around_slashes(sense: str) -> list[str]:
+    """Not "he / she goes" or "Ein- / Ausgang", whose parts share their end."""
+    parts = sense.split(" / ")
+    return parts if _stand_alone(parts) and "- / " not in sense else [sense]
+
+
+def _stand_alone(parts: Sequence[str]) -> bool:
+    """In "large, flightless bird", the last words belong to every part."""
+    return word_count(parts[-1]) <= 1 or len({part.split()[0] for part in parts}) == 1
 
 
 def _is_word(sense: str) -> bool:
@@ -68,19 +84,30 @@ def _alternatives(sense: str, shares: Shares) -> list[str]:
         return [sense]
     first, *rest = parts
     kept = [first, *(part for part in rest if not _is_grammar(part, first, shares))]
+    if not _stand_alone(kept):
+        return [sense]
     return [word for part in kept[:MAX_SENSES] for word in _between_slashes(part, shares)]
 
 
 def _is_grammar(part: str, first: str, shares: Shares) -> bool:
-    """As in "Haus, das", "go, to", "Hund, -e" and "dog, n.", but not in "der, die, das"."""
-
-    def is_common(word: str) -> bool:
-        is_short = letter_count(word) <= GRAMMAR_LETTERS
-        return is_short and shares.get(word.lower(), 0) > GRAMMAR_SHARE
-
-    if part.startswith("-") or part.endswith(".") or part[0].isupper() != first[0].isupper():
+    """After a comma, as in "Boot, das", "go, to" and "dog, n."."""
+    if part[0].isupper() != first[0].isupper() or part.endswith(".") or REMARK.match(part):
         return True
-    return (is_common(part) or letter_count(part) <= 2) and not is_common(first)
+    return _is_particle(part, first, shares)
+
+
+def _is_remark(part: str, first: str, shares: Shares) -> bool:
+    """After a mark between senses, as in "Haus; das", "Hund; -e" and "dog; pl. dogs"."""
+    is_article = first[0].isupper() and part[0].islower() and _is_particle(part, first, shares)
+    return is_article or (part != first and bool(REMARK.match(part)))
+
+
+def _is_particle(part: str, first: str, shares: Shares) -> bool:
+    """Unless the first is much the same, as in "der, die, das"."""
+    own, usual = (shares.get(word.lower(), 0) for word in (part, first))
+    is_common = letter_count(part) <= GRAMMAR_LETTERS and own > GRAMMAR_SHARE
+    is_alike = letter_count(first) <= GRAMMAR_LETTERS and usual > max(GRAMMAR_SHARE, own / 2)
+    return (is_common or letter_count(part) <= 2) and not is_alike
 
 
 def _between_slashes(sense: str, shares: Shares) -> list[str]:
