@@ -36,6 +36,8 @@ BLOCKS = (13, 5)
 LABEL_SHARE = 0.2  # references with fewer different ones are labels, which training must have too
 WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 NOT_SPELLING = regex.compile(r"[^\p{L}\p{M}\p{N}]+|(?<=i)\u0307")  # İ folds to i and a dot
+# Greek capitals go without accents. The last two are an apostrophe and the Arabic filler.
+SAME_LETTERS = str.maketrans("ıάέήίόύώ", "iαεηιουω", "ʼـ")
 ASCII_MARKS = f" {string.punctuation}".encode()
 SENTENCE_BREAK = regex.compile(r"[\p{Sentence_Terminal}…]+")
 SYLLABLE = regex.compile(r"[\p{Han}\p{Hang}\p{Hira}\p{Kana}\p{Ethi}\p{Cher}\p{Cans}\p{Yi}]")
@@ -163,9 +165,13 @@ def _without_held_out(train: list[Pair], held_out: Mapping[str, Sequence[Example
         return train
     # Two words may share their translation or their sounds, and still be two things to learn.
     is_word_list = usual_words([source for source, _ in train]) <= 1
-    width = 1 if is_word_list else None
-    rows = {split: [row[:width] for row in rows] for split, rows in held_out.items()}
-    spoilt = HeldOutText(rows, ()).rows_holding([pair[:width] for pair in train])
+
+    def compared(row: Example) -> Example:
+        is_word = is_word_list and word_count(row[0]) <= 1
+        return (row[0], *("" for _ in row[1:])) if is_word else row
+
+    rows = {split: list(map(compared, rows)) for split, rows in held_out.items()}
+    spoilt = HeldOutText(rows, ()).rows_holding(list(map(compared, train)))
     spoilt = {number for number in spoilt if all(train[number])}  # the rest are counted as empty
     kept = [pair for number, pair in enumerate(train) if number not in spoilt]
     cause = f"a sentence of {' or '.join(held_out)}"
@@ -253,7 +259,8 @@ def _passages(line: str) -> Iterator[str]:
 
 def spelling_of(sentence: str) -> str:
     """Case, spacing, punctuation, widths and a tokeniser's escapes do not make another sentence."""
-    plain = unicodedata.normalize("NFKC", html.unescape(sentence)).casefold().replace("ı", "i")
+    plain = unicodedata.normalize("NFKC", html.unescape(sentence)).casefold()
+    plain = plain if plain.isascii() else plain.translate(SAME_LETTERS)
     # Bytes lose their spaces and common marks several times faster than the pattern finds them.
     bare = plain.encode().translate(None, ASCII_MARKS).decode()
     return (bare if bare.isalnum() else NOT_SPELLING.sub("", bare)) or sentence

@@ -16,7 +16,13 @@ from fairseq.data import Dictionary
 from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text import parents
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.languages import CHINESE, base_language, folder_code, language_meant
+from fairseq_s2sdm.text.languages import (
+    CHINESE,
+    base_language,
+    closest_code,
+    folder_code,
+    language_meant,
+)
 from fairseq_s2sdm.text.pipeline import TextPipeline, TextSettings
 from fairseq_s2sdm.text.spellings import may_be_one_language
 
@@ -61,7 +67,12 @@ class Inheritance:
         """Whether the model may have trained on pairs of these two."""
         own = [side.language for side in self.settings]
         orders = (own, own[::-1]) if all(own) else ()  # a pretrained parent names none
-        return any(all(map(may_be_one_language, order, languages)) for order in orders)
+
+        def is_one(ours: str, theirs: str) -> bool:
+            is_member = closest_code(ours, [theirs]) or closest_code(theirs, [ours])  # no and nb
+            return bool(is_member) or may_be_one_language(ours, theirs)
+
+        return any(all(map(is_one, order, languages)) for order in orders)
 
     def sides(self, source_lang: str, target_lang: str) -> tuple[TextSettings, TextSettings]:
         """A language that the model knows is processed as it was, and a new one like its side."""

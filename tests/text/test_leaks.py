@@ -12,6 +12,7 @@ from tests.text.preparing import PAIRS, write_sides
 from tests.text.readers.reading import SENTENCES, saved
 
 TEST = [*SENTENCES, ("Er kommt.", "He's coming."), ("Der Tee ist kalt.", "茶已经凉了。")]
+TEST += [("Guten Tag.", "Καλημέρα σας.")]
 
 
 def trained(pairs, test=TEST):
@@ -27,6 +28,8 @@ def trained(pairs, test=TEST):
         ("Und der Bus?", "when does the next bus come ?"),
         ("When does the next bus come?", "Und der Bus?"),
         ("Da ist er.", "he &apos;s coming ."),
+        ("Da ist er.", "Heʼs coming."),
+        ("Grüß Gott.", "ΚΑΛΗΜΕΡΑ ΣΑΣ"),
         ("Ｅｒ ｋｏｍｍｔ！", "Here he is."),
         ("Sie rief: „Niemand weiß, wem die Ziege gehört“, und ging.", "She called, and left."),
         ("Ach. Der Tee ist kalt. Schade.", "What a pity."),
@@ -46,6 +49,11 @@ def test_a_few_shared_words_are_no_leak():
 def test_two_words_may_sound_alike():
     words = [("wij", "ʋ ɛ i"), ("diep", "d i p"), ("Hart", "h ɑ r t")]
     assert trained(words, [("wei", "ʋ ɛ i"), ("dip", "d ɪ p"), ("hart", "h ɑ r t")]) == words[:2]
+
+
+def test_a_sentence_among_single_words_is_compared_on_both_sides():
+    words = [("Hund", "dog"), ("Baum", "tree"), ("rot", "red")]
+    assert trained([*words, ("Wann fährt der Bus?", SENTENCES[2][1])]) == words
 
 
 def test_a_chinese_test_set_is_found_in_paragraphs(tmp_path):
@@ -74,3 +82,8 @@ def test_a_held_out_row_that_lacks_a_side_is_kept(tmp_path, name):
 def test_a_model_knows_its_languages_by_any_code(languages, is_known):
     model = Inheritance([], [TextSettings("de"), TextSettings("en")])
     assert model.knows(languages.split()) == is_known
+
+
+@pytest.mark.parametrize("codes", [("no", "nb"), ("nob", "nor"), ("qu", "quy")])
+def test_a_model_knows_a_member_of_its_macrolanguage(codes):
+    assert Inheritance([], [TextSettings(codes[0]), TextSettings("en")]).knows([codes[1], "en"])
