@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 SAMPLE_PAIRS = 500
 MAX_TURNED_SHARE = 0.2  # beyond it, the rest may be the ones that are the wrong way round
-PARTS, MIN_PART_PAIRS = 10, 100
+PARTS, MIN_PART_PAIRS = 10, 50
 PART_CLOSENESS = 0.66  # a published corpus may hold several spellings
 ALIKE_NAMES = 0.25  # names and their translations have 0.3 to 0.5, and words under 0.2
 CAPITALS_OF_NAMES = 0.85  # the share of their words that start with one

@@ -2,11 +2,13 @@
 
 import random
 
+import openpyxl
 import pytest
 
 from fairseq_s2sdm import UserError
 from fairseq_s2sdm.text.demo_corpus import generate
 from fairseq_s2sdm.text.readers.corpus import read_corpus
+from fairseq_s2sdm.text.spellings import likeness
 from tests.text.preparing import prepare, raw_pairs, write_sides
 from tests.text.readers.reading import SENTENCES, saved
 
@@ -52,10 +54,16 @@ def test_many_reversed_rows_are_refused(tmp_path, rows):
 
 @pytest.mark.parametrize(
     "ways",
-    [("de-en", "en-de"), ("DE→EN", "EN→DE"), ("deu2eng", "eng2deu"), ("de_en", "en_de")],
+    [
+        *(("de-en", "en-de"), ("DE→EN", "EN→DE"), ("deu2eng", "eng2deu"), ("de_en", "en_de")),
+        *(("de|en", "en|de"), ("de-AT>en-GB", "en-GB>de-AT")),
+        ("deu_Latn-eng_Latn", "eng_Latn-deu_Latn"),
+    ],
 )
 def test_a_column_of_directions_is_obeyed(tmp_path, ways):
     rows = [(ways[n % 2], *pair) for n, pair in enumerate(turned(PAIRS, 2))]
+    assert read(tmp_path, rows, header=("direction", "source", "target")) == PAIRS
+    rows = [(ways[1], *pair[::-1]) for pair in PAIRS]
     assert read(tmp_path, rows, header=("direction", "source", "target")) == PAIRS
 
 
@@ -130,7 +138,9 @@ def test_ordinary_sentences_may_join_those_of_a_few_templates(tmp_path):
 @pytest.mark.parametrize("letters", [THIRD, CYRILLIC])
 def test_a_file_that_changes_its_language_is_refused(tmp_path, letters):
     with pytest.raises(UserError, match="changes the language of its en: the part from line 402 "):
-        read(tmp_path, PAIRS + respelt(OTHERS[:200], letters))
+        read(tmp_path, PAIRS + respelt(OTHERS[:100], letters))
+    with pytest.raises(UserError, match="changes the language of its en: the part from line 102 "):
+        read(tmp_path, PAIRS[:100] + respelt(OTHERS[:50], letters))
 
 
 @pytest.mark.parametrize("size", [100, 400])
@@ -152,6 +162,7 @@ def test_notes_are_no_translations(tmp_path):
         ("src", "output", "ref"),
         ("source", "translation", "post-edit"),
         ("de", "en", "corrected"),
+        ("de", "en", "new"),
         ("German", "English", "English (checked)"),
         ("source", "target", "comment"),
     ],
@@ -163,6 +174,27 @@ def test_a_machines_output_beside_its_correction_needs_columns(tmp_path, header)
         read_corpus({"train": [table]}, ("de", "en"))
     corpus = read_corpus({"train": [table]}, ("de", "en"), ["1", "3"])
     assert {pair for split in corpus.values() for pair in split} <= set(PAIRS)
+
+
+def test_a_weak_models_output_beside_its_reference_needs_columns(tmp_path):
+    rows = [
+        (source, target[:10] + target[10:].translate(THIRD), target) for source, target in PAIRS
+    ]
+    assert 0.15 < likeness([row[1:] for row in rows]) < 0.25  # as low-resource systems have
+    with pytest.raises(UserError, match="two wordings of a text"):
+        read(tmp_path, rows, header=("de", "en", "reference"))
+
+
+@pytest.mark.parametrize("first", [("Ja", "Yes"), ("source", "target", "French")])
+def test_a_second_sheet_is_not_lost_for_the_name_of_a_language(tmp_path, first):
+    book = openpyxl.Workbook()
+    for rows in ([("de", "en"), *PAIRS[:60]], [first, *((*p, "Il pleut.") for p in OTHERS[:30])]):
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row[: len(rows[0])])
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(UserError, match="sheet Sheet2"):
+        read_corpus({"train": [tmp_path / "a.xlsx"]}, ("de", "en"))
 
 
 def test_trust_names_a_file_of_another_flag(tmp_path):

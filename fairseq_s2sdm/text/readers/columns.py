@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import permutations, product
 
 from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.text.languages import language_meant
+from fairseq_s2sdm.text.languages import language_coded, language_meant
 from fairseq_s2sdm.text.readers.headings import (
     ARROW,
     LANGUAGE_WORDS,
@@ -21,11 +21,12 @@ from fairseq_s2sdm.text.readers.headings import (
     Claim,
     Heading,
     direction_of,
+    halves_of,
     is_short,
     read_heading,
 )
 from fairseq_s2sdm.text.readers.tables import Row, Table
-from fairseq_s2sdm.text.spellings import likeness
+from fairseq_s2sdm.text.spellings import are_sentences, likeness
 
 MAX_TITLE_ROWS = 20
 NEAR_TOP = 5  # rows, among which a header is looked for that we understand only in part
@@ -33,11 +34,12 @@ ROWS_BELOW = 50  # that a header stands out from
 HEADING_CHARACTERS = 15  # a row no longer than this is as short as any header
 BOILERPLATE_CHARACTERS = 20  # that all cells of a column start with, as a licence does
 RIVAL_LIKENESS = 0.25  # two translations of a sentence have 0.4, and two languages 0.1
+POOR_LIKENESS, FEW_ROWS = 0.12, 20  # a weak model's output has 0.2; a few rows may by chance
 CODE = re.compile(
     r"[\W\d_]+"  # a number or a date
     r"|\w+://\S+|www\.\S+|[^\s@]+@[\w.-]+"
     r"|(?a:(?=\S*\d)(?!([^\W\d_]+[1-6]{1,2}-?)+$)[!-~]+)"  # s_0001, but not tones as in ma3
-    r"|\w+ \d+:\d+"  # a verse
+    r"|(\d\.? )?\w+\.? \d+:\d+(-\d+)?"  # a verse
     r"|(?a:\w+(\.\w+){2,}|[a-z]+\.[a-z]{3,})"  # a program's key
 )
 
@@ -92,9 +94,8 @@ def find_layout(
             columns = _by_headings(headings, cells, text, languages)
             if columns == [1, 0] and not table.keys and _may_be_entry(headings, cells):
                 raise UserError("starts with a row that may be a header, or a pair")
-            others = [c for c in text if c not in columns and not headings[c].is_third_language]
             if "correction" not in header[1][columns[1]].casefold():  # as in a review sheet
-                _require_no_rival(body, columns, others)
+                _require_no_rival(body, header[1], headings, columns, text)
         else:
             columns = _in_order(cells, text)
     except UserError as problem:
@@ -145,7 +146,7 @@ def _language_columns(
     """One of directions, or else those headed such as `src_lang`, or else two of languages."""
     found = [c for c, column in enumerate(cells) if _are_languages(column)]
     for column in found:
-        halves = (both for cell in set(cells[column]) if len(both := ARROW.split(cell)) == 2)
+        halves = (both for cell in set(cells[column]) for both in halves_of(cell))
         if any(direction_of(both, {0: 0, 1: 1}, languages) for both in halves):
             return {column: None}
     headed = [c for c, heading in enumerate(headings) if heading.words & LANGUAGE_WORDS]
@@ -153,11 +154,24 @@ def _language_columns(
     return {found[0]: 0, found[1]: 1} if len(found) == 2 and 1 not in roles.values() else roles
 
 
-def _require_no_rival(body: Sequence[list[str]], chosen: list[int], others: list[int]) -> None:
+def _require_no_rival(
+    body: list[list[str]], header: list[str], said: list[Heading], ours: list[int], text: list[int]
+) -> None:
     """Another wording of the same sentences may be the reference, or a machine's corrected one."""
-    for column, other in product(chosen, others):
+    usual = likeness([(row[ours[0]], row[ours[1]]) for row in body])
+    for column, other in product(ours, (c for c in text if c not in ours)):
         pairs = [(row[column], row[other]) for row in body if row[column] and row[other]]
-        if any(a.lower() != b.lower() for a, b in pairs) and likeness(pairs) > RIVAL_LIKENESS:
+        is_word = len(header[other]) == 3 != len(header[column])  # "new" is a code too
+        are_regions = all(
+            (code := language_coded(header[c])) and code.territory for c in (column, other)
+        )
+        is_note = said[other].words & {*NOTE_WORDS, "definition"}
+        is_on_entry = is_note and not are_sentences([own for own, _ in pairs])
+        if is_on_entry or are_regions or (said[other].is_third_language and not is_word):
+            continue
+        poor = 1 if is_note or len(pairs) < FEW_ROWS else max(2 * usual, POOR_LIKENESS)
+        alike = min(poor, RIVAL_LIKENESS)
+        if any(a.lower() != b.lower() for a, b in pairs) and likeness(pairs) > alike:
             raise UserError(f"has two wordings of a text, in columns {column + 1} and {other + 1}")
 
 
@@ -287,6 +301,7 @@ def _by_headings(
     others = [c for c in text if c not in (*named.values(), *notes)]
     headwords, glosses = ({c for c in text if headings[c].words & w} for w in LEXICAL_WORDS)
     if headwords and glosses:  # a dictionary has many more columns
+        glosses = {c for c in glosses if "definition" not in headings[c].words} or glosses
         fitting = headwords if glosses.intersection(named.values()) else headwords | glosses
         others = [c for c in others if c in fitting]
     are_ours = not any(headings[c].is_other_language for c in others)

@@ -40,10 +40,10 @@ LEXICAL_WORDS = (
 NOTE_WORDS = _words(
     "id no nr number index key note comment remark context status date url link author speaker "
     "translator reviewer domain topic category license licence split unnamed part of speech pos "
-    "class wortart gender plural pronunciation example etymology"
+    "class wortart gender plural pronunciation example etymology fonipa audio"
 )
 KNOWN_WORDS = TEXT_WORDS.union(*ROLE_WORDS, *LEXICAL_WORDS, LANGUAGE_WORDS, NOTE_WORDS)
-ARROW = re.compile(r"\s*(?:[-–_=/>→]+|2|\bto\b)\s*")
+ARROW = re.compile(r"\s*(?:[-–_=/>→|:]+|2|\bto\b)\s*")
 WORD = regex.compile(r"[\p{L}\p{M}'’]+|(?<=^[a-z]{2,3}[-_])\d{3}$")  # as in es-419
 SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal},;][\p{P}\s]*$")
 MAX_WORDS, MAX_CHARACTERS = 5, 50
@@ -128,11 +128,17 @@ def direction_of(row: Sequence[str], sides: dict[int, int | None], languages: Se
     return _direction(tuple((row[c], side) for c, side in sides.items() if row[c]), (*languages,))
 
 
+def halves_of(cell: str) -> list[tuple[str, str]]:
+    """Each way to read it as two languages: `de-en` and `eng_Latn-deu_Latn`, but not `de-AT`."""
+    is_regional = language_coded(cell) and re.fullmatch(r"[a-z]+[-_][^a-z].*", cell)
+    cuts = [(cell[: mark.start()], cell[mark.end() :]) for mark in ARROW.finditer(cell)]
+    return [] if is_regional else [c for c in cuts if len(cuts) < 2 or all(map(language_meant, c))]
+
+
 @cache
 def _direction(tags: tuple[tuple[str, int | None], ...], languages: tuple[str, ...]) -> int:
-    if len(tags) == 1 and tags[0][1] is None and len(both := ARROW.split(tags[0][0])) == 2:
-        is_regional = language_coded(tags[0][0]) and not (both[1].islower() or both[0].isupper())
-        tags = tags if is_regional else ((both[0], 0), (both[1], 1))
+    if len(tags) == 1 and tags[0][1] is None and (ways := halves_of(tags[0][0])):
+        return max((_direction(((a, 0), (b, 1)), languages) for a, b in ways), key=abs)
     for step in (1, -1):
         claims = [(read_heading(tag, languages).claims[::step], side) for tag, side in tags]
         if all(any(claim) if side is None else claim[side] for claim, side in claims):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_lines
 from fairseq_s2sdm.text.readers.tables import Table, keyed_table
 
@@ -16,24 +17,29 @@ STYLE = re.compile(r"\|f\w\{([^}]*)\}|\bf[verns]:")
 
 def sfm_table(path: Path) -> Table:
     text = "\n".join(file_lines(path))
-    kind = "g" if re.search(r"^\\g[enr][ \t]+\S", text, re.M) else "d"  # glosses, or definitions
-
-    def records() -> Iterator[tuple[int, dict[str, str]]]:
-        entry = headword = ""
-        line, place, numbers_own_senses = 1, 0, False
-        for field in FIELD.finditer(text):
-            line, place = line + text.count("\n", place, field.start()), field.start()
-            marker, value = field[1], STYLE.sub(r"\1", field[2]).strip()
-            if marker == "lx" or (marker == "lc" and value and headword == entry):
-                entry = headword = value
-            elif marker == "se" and value:
-                headword, numbers_own_senses = value, False
-            elif marker == "sn" and not (numbers_own_senses := numbers_own_senses or value == "1"):
-                headword = entry  # a subentry may stand between its entry's senses
-            elif marker[0] == kind and marker[1:] in GLOSSES and value:
-                yield line, {"headword": headword, GLOSSES[marker[1:]]: value.replace("_", " ")}
-
-    return keyed_table(path, records())
+    senses: list[tuple[int, str, dict[str, list[str]]]] = []  # a line, a headword and its fields
+    entry = headword = ""
+    line, place, numbers_own_senses = 1, 0, False
+    for field in FIELD.finditer(text):
+        line, place = line + text.count("\n", place, field.start()), field.start()
+        marker, value = field[1], STYLE.sub(r"\1", field[2]).strip()
+        if marker == "lx" or (marker == "lc" and value and headword == entry):
+            entry = headword = value
+        elif marker == "se" and value:
+            headword, numbers_own_senses = value, False
+        elif marker == "sn" and not (numbers_own_senses := numbers_own_senses or value == "1"):
+            headword = entry  # a subentry may stand between its entry's senses
+        if not senses or marker in ("lx", "sn") or headword != senses[-1][1]:
+            senses.append((line, headword, {}))
+        elif marker[0] in "gd" and marker[1:] in GLOSSES and value:
+            senses[-1][2].setdefault(marker, []).append(value.replace("_", " "))
+    records = []
+    for line, headword, fields in senses:  # sorted, a gloss takes the place of a definition
+        if meanings := {GLOSSES[marker[1]]: "; ".join(fields[marker]) for marker in sorted(fields)}:
+            records.append((line, {"headword": headword, **meanings}))
+    if not records:
+        raise UserError(f"{path} is SFM with none of MDF's glosses: \\ge, \\gn or \\gr")
+    return keyed_table(path, records)
 
 
 def lift_senses(entry: Element) -> Iterator[list[tuple[str, Element | None]]]:

@@ -25,7 +25,8 @@ MAX_DEPTH = 100
 EDGES, PLACEHOLDERS = {"bpt", "ept", "it", "bx", "ex", "sc", "ec"}, {"ph", "x", "ut"}
 KINDS = ("type", "ctype", "subType")
 BREAK = re.compile(
-    r"</?(br|p|div|li|td|tab)\b|\\(n|t|tab|line|par)\b|^(\w+\W)?([lp]b|tab)$|^\s+$", re.I
+    r"</?(br|p|div|li|t[dhr]|h[1-6r]|tab)\b|\\(n|t|tab|line|par)\b|^(\w+\W)?([lp]b|tab)$|^\s+$",
+    re.I,
 )
 STYLE = re.compile(r"</?(b|i|u|em|strong|span|sub|sup|font|cf)\b|^\{\\|^\}$", re.I)
 CHARACTER = re.compile(r'&#?\w+;|[^\w{}<>]|<mq:ch val="(.)"\s*/>', re.S)
@@ -156,7 +157,7 @@ def _without_gaps(text: str, words: Callable[[], set[str]]) -> str:
 def _pieces(element: Element, natives: Mapping[str | None, str]) -> Iterable[str]:
     get = element.get
     if element.tag == "cp":  # a character that XML forbids, which is never a letter
-        return [" " if re.fullmatch("0*(B|C|1[C-F])", get("hex", ""), re.I) else ""]
+        return [" " if re.fullmatch("0*([9A-D]|1[C-F])", get("hex", ""), re.I) else ""]
     if element.tag in EDGES | PLACEHOLDERS:
         plain = get("equiv") or get("equiv-text") or ""
         native = plain or element.text or natives.get(get("dataRef"), "")
@@ -171,7 +172,8 @@ def _pieces(element: Element, natives: Mapping[str | None, str]) -> Iterable[str
     if get("mtype") == "x-sdl-deleted":
         return []
     inner = ([*_pieces(child, natives), child.tail or ""] for child in element)
-    return [element.text or "", *chain.from_iterable(inner)]
+    edge = " " * bool(BREAK.search(natives.get(get("dataRefStart", ""), "")))  # of a paragraph
+    return [edge, element.text or "", *chain.from_iterable(inner), edge]
 
 
 def _elements(path: Path, tags: Collection[str]) -> Iterator[tuple[int, Element, dict[str, str]]]:

@@ -100,7 +100,9 @@ def _read_workbook(
 
 def _may_hold_pairs(rows: Sequence[list[str]], spellings: Spellings) -> bool:
     """Notes are in one language, and a neighbouring language's sheet says so."""
-    if rows and any(read_heading(cell, spellings.languages).is_third_language for cell in rows[0]):
+    headings = [read_heading(cell, spellings.languages) for row in rows[:1] for cell in row]
+    named = [heading for heading in headings if heading.is_known and heading.languages]
+    if len(named) > 1 and any(heading.is_third_language for heading in named):
         return False
     if not spellings.tells_lines:
         return sum(sum(map(bool, cells)) > 1 for cells in rows) > 2

@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 ENDINGS = ("", ".gz", ".xml", ".xml.gz")
 RANGE = "<range>"  # in a Bible with a verse a line: this one is translated with the one above
+BOOK = re.compile(r"^.*[^\W\d]\W*?(?=\d)", re.M)  # in a verse's label, each language has its name
 # IWSLT's training files are lines of text among lines of tags.
 TALK_START = re.compile(r"<url>|<doc[ >]")
 METADATA = re.compile(r"</?doc[ >]|<(url|talkid|keywords|speaker|translator|reviewer)[ >]")
@@ -77,10 +78,13 @@ def _read_pairs(source_file: Path, target_file: Path) -> Numbered:
     (sources, ours), (targets, theirs) = (
         plain_lines(file, is_side=True) for file in (source_file, target_file)
     )
-    if ours and theirs and ours != theirs:  # a verse that one side lacks, or has joined to another
+    numbers = [[BOOK.sub("", label) for label in own] for own in (ours, theirs)]
+    if ours and theirs and numbers[0] != numbers[1]:  # a verse that one side lacks, or has joined
         by_label = dict(zip(theirs, targets, strict=True))
-        if any(len({*own} - {""}) < sum(map(bool, own)) for own in (ours, theirs)):
-            raise UserError(f"{source_file} and {target_file} number their lines differently")
+        books = [set(BOOK.findall("\n".join(own))) for own in (ours, theirs)]
+        is_renamed = 2 * len(books[0] & books[1]) < min(map(len, books))
+        if is_renamed or any(len({*own} - {""}) < sum(map(bool, own)) for own in (ours, theirs)):
+            raise UserError(f"{source_file} and {target_file} name their verses differently")
         targets = [by_label.get(label, "") if label else "" for label in ours]
     if _text_length(sources) != _text_length(targets):
         _require_equally_long((source_file, target_file), sources, targets, "lines")

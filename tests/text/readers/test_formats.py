@@ -1,6 +1,7 @@
 """Scripture, dictionaries, and the formats that are refused by name."""
 
 import json
+import re
 
 import pytest
 
@@ -45,6 +46,26 @@ def test_numbered_verses_are_matched_by_their_numbers(tmp_path, label):
     assert verses(tmp_path, german, english) == SENTENCES[::2]
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [("1. Mose 1:{} ", "Genesis 1:{} "), ("Mk 1:{}\t", "Mark 1:{}\t"), ("Gen|1|{}|",) * 2],
+)
+def test_each_language_may_have_its_name_for_a_book(tmp_path, labels):
+    german, english = (
+        [label.format(n) + verse for n, verse in enumerate(side)]
+        for label, side in zip(labels, (GERMAN, ENGLISH), strict=True)
+    )
+    assert verses(tmp_path, german, english) == SENTENCES
+    if labels[0] != labels[1]:
+        with pytest.raises(UserError, match="name their verses differently"):
+            verses(tmp_path, german[1:], english)
+
+
+def test_a_time_of_day_is_no_verse(tmp_path):
+    rows = [(f"Um 9:{n}0 {s}", f"At 9:{n}0 {t}") for n, (s, t) in enumerate(SENTENCES)]
+    assert verses(tmp_path, *zip(*rows, strict=True)) == rows
+
+
 def test_missing_verses_do_not_count_towards_the_held_out_sets(tmp_path):
     rows = [*((f"Vers {n} fehlt.", "") for n in range(200)), *PAIRS]
     corpus = read_corpus({"train": [write_sides(tmp_path / "bible", rows)]}, ("de", "en"))
@@ -57,6 +78,7 @@ SFM = r"""\_sh v3.0  400  MDF 4.0
 \lx Pferd
 \ps n
 \ge horse
+\de an animal to ride
 \xv Das Pferd läuft.
 \xe The horse runs.
 
@@ -66,7 +88,7 @@ SFM = r"""\_sh v3.0  400  MDF 4.0
 \ge bicycle ;
   bike
 \lx heute
-\ge today
+\de today
 \se wieder
 \ge again
 \lx der Junge
@@ -110,6 +132,11 @@ WORD_LISTS = {
     "usual.csv": glossary("Headword,Part of speech,Gloss"),
     "reversed.csv": glossary("Headword,Part of speech,Gloss", -1),
     "named.csv": glossary("Lemma,POS,English"),
+    "full.csv": saved(
+        [("Headword", "Plural", "Gloss", "Definition", "Example")]
+        + [(word, f"{word}e", gloss, f"a {gloss}", f"Da ist {word}.") for word, gloss in WORDS]
+    ),
+    "sounds.lift": re.sub(r"<text>([\w ]+)(</text></form><form[^ʔ]*)ʔa", r"<text>\1\2ʔ\1", LIFT),
     "defined.csv": glossary("Word,Word class,Definition"),
 }
 
@@ -148,6 +175,27 @@ def test_another_format_is_refused_by_its_name_whatever_the_files(tmp_path, kind
             read_corpus({"train": [path]}, ("de", "en"))
     with pytest.raises(UserError, match=f"{kind}.*, which is not read"):
         extras(monolingual=[("en", tmp_path / "a.txt")])
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("# Menu\nfile.open=Open\nfile.save=Save\nfile.quit=Quit\n", "program's strings"),
+        ('"a" = "Open";\n"b" = "Save";\n"c" = "Quit";\n', "program's strings"),
+        ("en:\r\n  open: Open\r\n  save: Save\r\n", "program's strings"),
+        ('<text>\n<s id="1">The river is wide.</s>\n', "SGML"),
+        ("0:00:01.000,0:00:02.500\nThe river is wide.\n", "subtitles"),
+        (json.dumps(ENGLISH, indent=1), "JSON"),
+    ],
+)
+def test_a_side_that_only_looks_like_lines_of_text(tmp_path, text, kind):
+    with pytest.raises(UserError, match=kind):
+        verses(tmp_path, [text], [text])
+
+
+@pytest.mark.parametrize("lines", [["Ann: Hi.", "Bo: Hi!", "Ann: Bye."], [f"{'a ' * 128}mustard"]])
+def test_plain_text_is_no_other_format(tmp_path, lines):
+    assert verses(tmp_path, lines, lines) == list(zip(lines, lines, strict=True))
 
 
 def test_an_ending_that_is_the_languages_code_names_no_format(tmp_path):

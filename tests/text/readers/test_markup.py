@@ -176,3 +176,14 @@ def test_entities_are_never_expanded(tmp_path, doctype):
 def test_refusals(tmp_path, content, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, content, "a.tmx")
+
+
+def test_paragraphs_of_xliff_2_are_not_glued(tmp_path):
+    german = '<pc dataRefStart="h">Titel</pc><pc dataRefStart="b">Te</pc>xt'
+    data = '<data id="h">&lt;h1&gt;</data><data id="b">&lt;b&gt;</data>'
+    assert read(tmp_path, xliff_2(("", german), data=data), "a.xlf") == [("Titel Text", "Hello")]
+
+
+def test_the_region_that_is_asked_for_has_no_rival_in_another(tmp_path):
+    units = [[("de", s), ("en-US", t), ("en-GB", f"{t} Quite.")] for s, t in PAIRS]
+    assert read(tmp_path, tmx(*units), "a.tmx", languages=("de", "en-US")) == PAIRS
