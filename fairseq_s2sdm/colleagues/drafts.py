@@ -1,7 +1,7 @@
 """Each sentence's translation: from the memory, else from the word list, else from the model."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -108,11 +108,16 @@ class Drafter:
             return [known]
         parts = [line]
         if line and (by_sentence or self.memory.pairs):
-            sentences, parts = sentences_of(line, self.translator.data.source_pipeline.language), []
-            for is_held, run in groupby(sentences, lambda s: bool(self._remembered(s.strip()))):
-                own = list(run)
-                parts += own if is_held else self.translator.parts("".join(own))
+            parts = [own for part in self.translator.parts(line) for own in self._held_apart(part)]
         return [self._remembered(p) or Segment(p, [], MODEL) for p in map(str.strip, parts)]
+
+    def _held_apart(self, part: str) -> Iterator[str]:
+        """Sentences that the model takes together stay so, but for those that the memory holds."""
+        language = self.translator.data.source_pipeline.language
+        sentences = [part] if self._remembered(part.strip()) else sentences_of(part, language)
+        for is_held, run in groupby(sentences, lambda s: bool(self._remembered(s.strip()))):
+            own = list(run)
+            yield from own if is_held else ["".join(own)]
 
     def _remembered(self, source: str) -> Segment | None:
         """An item of a list is known without its mark too."""

@@ -2,9 +2,10 @@
 
 import csv
 import os
+import re
 import shutil
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from fairseq_s2sdm.text.cleaning import MAX_CHARACTERS, fault_of_text
 from fairseq_s2sdm.text.readers.columns import find_layout
 from fairseq_s2sdm.text.readers.corpus import read_examples
 from fairseq_s2sdm.text.readers.pairs import SAMPLE_ROWS
-from fairseq_s2sdm.text.readers.tables import Table, delimited_table, filled
+from fairseq_s2sdm.text.readers.tables import delimited_table, filled
 from fairseq_s2sdm.text.text import Pair, normalize
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}  # of the tables that approvals can be written to
@@ -61,30 +62,31 @@ class Memory:
             raise UserError(f"each side of a pair needs 1 to {MAX_CHARACTERS:,} characters")
         path = self.paths[-1].resolve()
         with FileLock(path.with_name(f".{path.name}.lock")):  # against threads and other servers
-            table = self._read(path) | {source: target}
+            stamp = _stamp(path)
+            self.refresh()
+            table = self._tables[-1] | {source: target}
             rows, separator = self._rows_with(path, source, target)
             with atomic_file(path) as file:
+                if path.exists():
+                    shutil.copymode(path, file.name)
                 file.write("\ufeff")  # by which a spreadsheet knows UTF-8
                 dialect = "excel-tab" if separator == "\t" else "unix"  # which quotes every cell
-                csv.writer(file, dialect, delimiter=separator).writerows(rows)
+                csv.writer(file, dialect, delimiter=separator).writerows(map(_as_text, rows))
                 file.flush()
                 os.fsync(file.fileno())
-                if self._read(draft := Path(file.name)) != table:
+                if self._read(Path(file.name)) != table:
                     raise UserError(f"{path.name} would not read back right with this pair in it")
-                if path.exists():
-                    shutil.copymode(path, draft)
+                if _stamp(path) != stamp:  # a spreadsheet takes no lock
+                    raise UserError(f"{path.name} was saved by someone else just now: try again")
             _sync_folder(path.parent)
             with self._changing:
                 self._hold(-1, _stamp(path), table)
 
     def _rows_with(self, path: Path, source: str, target: str) -> tuple[list[list[str]], str]:
         """The file's rows. An earlier translation is replaced, so that no model learns it."""
-        if _stamp(path):
-            table = delimited_table(path)
-        else:
-            table = Table(
-                str(path), [(1, [*self.languages])], None, SEPARATORS[self.paths[-1].suffix.lower()]
-            )
+        if not _stamp(path):
+            return [self.languages, [source, target]], SEPARATORS[self.paths[-1].suffix.lower()]
+        table = delimited_table(path)
         numbered = list(table.rows)
         top = list(islice(filled(numbered), SAMPLE_ROWS))
         layout = find_layout(table, top, self.languages, self._columns(path), False)
@@ -96,7 +98,7 @@ class Memory:
         for cells in own:
             cells += [""] * (layout.width - len(cells))
             cells[left], cells[right] = source, target
-        return [list(_as_text(cells, layout.columns)) for cells in rows], table.separator
+        return rows, table.separator
 
     def _read(self, path: Path) -> dict[str, str]:
         if is_writable(path) and not _stamp(path):
@@ -112,7 +114,7 @@ class Memory:
     def _columns(self, path: Path) -> list[str] | None:
         """Under the header that we write, nothing is guessed from the first few pairs."""
         if _stamp(path) and SEPARATORS.keys() & set(map(str.lower, path.suffixes)):
-            header = next(file_lines(path), "").replace('"', "").replace("\t", ",").split(",")
+            header = re.split("[,;\t]", next(file_lines(path), "").replace('"', ""))
             return self.languages if sorted(header) == sorted(self.languages) else None
         return None
 
@@ -128,10 +130,9 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
     return status.st_ino, status.st_mtime_ns, status.st_size
 
 
-def _as_text(cells: Sequence[str], columns: Sequence[int]) -> Iterable[str]:
+def _as_text(cells: Sequence[str]) -> list[str]:
     """A space in front keeps a spreadsheet from running a cell, and every reader drops it."""
-    for column, cell in enumerate(cells):
-        yield " " * (column in columns and cell.startswith(FORMULA_STARTS)) + cell
+    return [" " * cell.startswith(FORMULA_STARTS) + cell for cell in cells]
 
 
 def _sync_folder(folder: Path) -> None:

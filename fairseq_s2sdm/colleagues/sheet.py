@@ -5,6 +5,7 @@ from io import BytesIO
 
 from fairseq_s2sdm.colleagues.documents import NOT_IN_XML
 from fairseq_s2sdm.colleagues.drafts import MODEL, Line, Segment
+from fairseq_s2sdm.text.readers.columns import CORRECTION
 
 SHEET = ".xlsx"
 WIDTHS = {"A": 50, "B": 50, "C": 12, "D": 40, "E": 50}
@@ -15,10 +16,11 @@ def review_sheet(lines: Iterable[Line], languages: Sequence[str]) -> bytes:
     """A row for each different sentence."""
     from openpyxl import Workbook  # here, so that plain text does not wait for it
     from openpyxl.styles import Alignment, Font, PatternFill
+    from openpyxl.worksheet.datavalidation import DataValidation
 
     sheet, (source, target) = (book := Workbook()).active, languages
     sheet.title, sheet.freeze_panes = "Review", "A2"
-    sheet.append([source, "draft", "confidence", "warnings", f"correction ({target})"])
+    sheet.append([source, "draft", "confidence", "warnings", f"{CORRECTION} ({target})"])
     segments = {each.source: each for line in lines for each in line.segments if each.source}
     for each in segments.values():
         best = each.translations[0]
@@ -40,6 +42,11 @@ def review_sheet(lines: Iterable[Line], languages: Sequence[str]) -> bytes:
     for column, width in WIDTHS.items():
         sheet.column_dimensions[column].width = width
     sheet.auto_filter.ref = sheet.dimensions
+    advice = "Only the last column is read back. Type your correction there."
+    fixed = DataValidation(
+        "custom", "FALSE", error=advice, showErrorMessage=True, sqref="A1:B1048576"
+    )
+    sheet.add_data_validation(fixed)
     book.save(content := BytesIO())
     return content.getvalue()
 

@@ -1,6 +1,7 @@
 import csv
 import json
 import multiprocessing
+import os
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from fairseq_s2sdm.colleagues.drafts import Line, Segment
 from fairseq_s2sdm.colleagues.memory import Memory
 from fairseq_s2sdm.colleagues.sheet import review_sheet
 from fairseq_s2sdm.inference.translator import Translation
+from fairseq_s2sdm.text.habits import Habits
 from tests.text.preparing import PAIRS, full_disk, write_sides
 
 LANGUAGES = ["en", "twi"]
@@ -46,6 +48,13 @@ def test_a_held_sentence_is_answered_from_the_memory_and_marked(translate, model
     assert set(model.read) == {"The man met Kofi.", "The man paid Esi."}
     with pytest.raises(SystemExit, match=r"there is no file typo\.csv"):
         translate("--input in.txt --memory typo.csv")
+
+
+def test_a_corrected_verse_counts_though_one_of_its_sentences_is_held_too(translate, model):
+    model.habits = Habits(paragraph=22)
+    Path("memory.csv").write_text("en,twi\nEsi paid. Yaw met.,Baanu.\nEsi paid.,Baako.\n")
+    Path("in.txt").write_text("Esi paid. Yaw met. Esi paid. Ivy met.\n")
+    assert translate("--input in.txt --memory memory.csv") == "Baanu. Baako. Ivy hyiaa.\n"
 
 
 def test_a_line_of_the_word_list_gets_its_entry_unless_it_was_corrected(translate):
@@ -86,7 +95,7 @@ def test_a_users_table_keeps_its_columns_and_notes(tmp_path):
     rows = [
         "Corrections",
         "No;Twi;English;Notes",
-        "1;Me da wo ase.;Thank you.;polite",
+        '1;Me da wo ase.;Thank you.;" =polite"',
         "2;Bra.;Come.;",
     ]
     (path := tmp_path / "ours.csv").write_text("\r\n".join(rows), "utf-8")
@@ -97,7 +106,7 @@ def test_a_users_table_keeps_its_columns_and_notes(tmp_path):
     assert list(csv.reader(path.read_text("utf-8-sig").splitlines(), delimiter=";")) == [
         ["Corrections"],
         ["No", "Twi", "English", "Notes"],
-        ["1", "Meda wo ase.", "Thank you.", "polite"],
+        ["1", "Meda wo ase.", "Thank you.", " =polite"],
         ["2", "Bra.", "Come.", ""],
         ["", "Kɔ.", "Go; now.", ""],
     ]
@@ -133,6 +142,31 @@ def corrected(folder, languages, pairs, every):
 def test_only_the_corrections_of_a_sheet_are_read_back(tmp_path, languages, every):
     sheet = corrected(tmp_path, languages.split(), PAIRS[:30], every)
     assert stored(sheet, languages.split()) == dict(PAIRS[:30:every])
+
+
+@pytest.mark.parametrize("target", ["twi", "tw"])
+@pytest.mark.parametrize("typed", [["Aane."] * 3, ["1984", "1,5"]])
+def test_drafts_never_pass_for_corrections_that_look_unlike_text(tmp_path, typed, target):
+    book = openpyxl.load_workbook(path := corrected(tmp_path, LANGUAGES, PAIRS[:30], 99))
+    for row, text in enumerate(typed, 2):
+        book.active.cell(row, 5, text)
+    book.save(path)
+    assert stored(path, ["en", target]) == {PAIRS[n][0]: text for n, text in enumerate(typed)}
+    (rule,) = book.active.data_validations.dataValidation
+    assert ("B2" in rule.sqref, "E2" in rule.sqref) == (True, False)
+
+
+def test_our_header_is_trusted_after_a_spreadsheet_saved_it_with_semicolons(tmp_path):
+    (path := tmp_path / "memory.csv").write_text("en;twi\nYes.;Aane.\nYes!;Aane.\nAye.;Aane.\n")
+    assert stored(path) == dict.fromkeys(["Yes.", "Yes!", "Aye."], "Aane.")
+
+
+def test_what_a_spreadsheet_saves_during_an_approval_is_not_overwritten(tmp_path, monkeypatch):
+    approve_all(path := tmp_path / "memory.csv", [1])
+    monkeypatch.setattr(os, "fsync", lambda _: path.write_text("en,twi\nGo.,Ko.\n"))
+    with pytest.raises(SystemExit, match="saved by someone else"):
+        approve_all(path, [2])
+    assert stored(path) == {"Go.": "Ko."}
 
 
 def approve_all(path, names, told=None):

@@ -29,6 +29,7 @@ from fairseq_s2sdm.text.readers.tables import Row, Table
 from fairseq_s2sdm.text.spellings import are_sentences, likeness
 
 MAX_TITLE_ROWS = 20
+CORRECTION = "correction"  # in the heading of a review sheet's last column
 NEAR_TOP = 5  # rows, among which a header is looked for that we understand only in part
 ROWS_BELOW = 50  # that a header stands out from
 HEADING_CHARACTERS = 15  # a row no longer than this is as short as any header
@@ -70,6 +71,10 @@ def find_layout(
             f"{table.name} has no row with two cells. Give a table with a column for each "
             f"language, or the prefix P of two files P.{languages[0]} and P.{languages[1]}."
         )
+    # In a review sheet nothing is guessed, or its drafts might pass for corrections.
+    reviewed = [languages[0], f"{CORRECTION} ({languages[1]})"]
+    if not wanted and any(all(_called(reviewed, row[1])) for row in full[:MAX_TITLE_ROWS]):
+        wanted = reviewed
     names = wanted if wanted and not all(map(str.isdecimal, wanted)) else None
     header: Row | None
     if table.keys:
@@ -86,7 +91,8 @@ def find_layout(
     below = [row for row in rows if not header or (row[0] > header[0] and row[1] != header[1])]
     body = [cells + [""] * (width - len(cells)) for _, cells in below]
     cells = _by_column(body, width)
-    text = [column for column in range(width) if _is_text(cells[column])]
+    corrections = [c for c in range(width) if header and f"{CORRECTION} (" in header[1][c]]
+    text = [c for c in range(width) if _is_text(cells[c]) or (c in corrections and cells[c])]
     try:
         if wanted:
             columns = _as_asked(wanted, header, width)
@@ -94,7 +100,7 @@ def find_layout(
             columns = _by_headings(headings, cells, text, languages)
             if columns == [1, 0] and not table.keys and _may_be_entry(headings, cells):
                 raise UserError("starts with a row that may be a header, or a pair")
-            if "correction" not in header[1][columns[1]].casefold():  # as in a review sheet
+            if CORRECTION not in header[1][columns[1]].casefold():  # as in a review sheet
                 _require_no_rival(body, header[1], headings, columns, text)
         else:
             columns = _in_order(cells, text)
