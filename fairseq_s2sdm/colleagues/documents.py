@@ -23,9 +23,11 @@ MAX_UNPACKED_BYTES = 100_000_000
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 TAKEN = "Give plain text, .docx, .srt, .vtt or .ass."
 OTHER_FORMATS = {
-    **dict.fromkeys([".csv", ".tsv", ".xlsx", ".xlsm"], "a table"),
+    **dict.fromkeys([".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods"], "a table"),
     **dict.fromkeys([".pptx", ".ppt", ".odp"], "a presentation"),
-    **dict.fromkeys([".doc", ".odt", ".rtf"], "a word processor's document other than .docx"),
+    **dict.fromkeys([".doc", ".docm", ".odt", ".rtf"], "a document other than .docx"),
+    **dict.fromkeys([".png", ".jpg", ".jpeg", ".mp3", ".mp4", ".wav"], "a picture or a recording"),
+    **dict.fromkeys([".html", ".htm"], "a web page"),
     ".pdf": "a PDF",
 }
 
@@ -40,7 +42,7 @@ class PlainText:
 
 # Subtitles
 
-TIMING = r"[^\n]*\d[ \t]*-->[ \t]*\d[^\n]*\n"
+TIMING = r"[^\n]*:[ \d.,]*\d[ \t]*-->[ \t]*\d[^\n]*\n"
 NEXT_CUE = rf"(?:[ \t]*\d+[ \t]*\n)?{TIMING}"
 # The text of each cue. Nothing else is touched: a library would drop a cue's position and name.
 CUES = {
@@ -48,10 +50,10 @@ CUES = {
     ".vtt": rf"^{TIMING}((?:(?!{TIMING}).+\n)*)",
     **dict.fromkeys([".ass", ".ssa"], r"^Dialogue:(?:[^,\n]*,){9}(?!.*\\p[1-9])(.*)"),
 }
-TAG = r"</?[A-Za-z\d][^<>\n]*>|\{\\[^{}\n]*\}"
-NEW_SPEAKER = re.compile(rf"(?:{TAG}|[ \t])*(?:[-–—]|<v[ .])")
-OPENING = re.compile(rf"(?:{TAG}|[-–—♪\s])*")
-CLOSING = re.compile(rf"(?:{TAG}|[♪\s])+")
+TAG = r"</?[A-Za-z][^<>@\n]*>|<\d+:[\d:.]+>|\{\\[^{}\n]*\}"
+ASS_TAG = r"\{[^{}\n]*\}"  # or a comment
+# Only WebVTT has escapes. Elsewhere, signs that look alike keep a text from being a tag or a time.
+HARMLESS = str.maketrans("<>{}\\", "‹›()⧵")
 
 
 class Subtitles:
@@ -62,7 +64,8 @@ class Subtitles:
         start = next(file_chunks(path), b"")
         self.encoding = "utf-8-sig" if start.startswith(b"\xef\xbb\xbf") else "utf-8"
         self.newline = "\r\n" if b"\r\n" in start else "\n"
-        self.line_break = "\n" if self.kind in (".srt", ".vtt") else r"\N"
+        is_ass = self.kind in (".ass", ".ssa")
+        self.line_break, self.tag = (r"\N", ASS_TAG) if is_ass else ("\n", TAG)
         if not (cues := list(re.finditer(CUES[self.kind], self.text, re.M))):
             raise UserError(f"{path} has no cues in the form of {self.kind}")
         spans = [span for cue in cues for span in self._speeches(*cue.span(1))]
@@ -74,6 +77,7 @@ class Subtitles:
         for (start, stop), text in zip(self.spans, texts, strict=True):
             old = self.text[start:stop]
             text = html.escape(text, quote=False) if self.kind == ".vtt" else text
+            text = re.sub(rf"{self.tag}|-->|\\[Nnh]", lambda m: m[0].translate(HARMLESS), text)
             rows = _wrapped(text, 1 + old.count(self.line_break))
             pieces += [self.text[done:start], self.line_break.join(rows) or old]
             done = stop
@@ -82,8 +86,9 @@ class Subtitles:
 
     def _speeches(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         breaks = re.compile(re.escape(self.line_break)).finditer(self.text, start, stop)
+        new_speaker = re.compile(rf"(?:{self.tag}|[ \t])*(?:[-–—]|<v[ .])")
         for each in breaks:
-            if NEW_SPEAKER.match(self.text, each.end(), stop):
+            if new_speaker.match(self.text, each.end(), stop):
                 yield self._inside_marks(start, each.start())
                 start = each.end()
         yield self._inside_marks(start, stop)
@@ -91,21 +96,20 @@ class Subtitles:
     def _inside_marks(self, start: int, stop: int) -> tuple[int, int]:
         """Tags around the whole text stay. Those of single words go, at both their ends."""
         text = self.text[start:stop]
-        first = next(OPENING.finditer(text)).end()
-        last = next(
-            (m.start() for m in CLOSING.finditer(text, first) if m.end() == len(text)), None
-        )
+        first = next(re.finditer(rf"(?:{self.tag}|[-–—♪\s])*", text)).end()
+        closings = re.compile(rf"(?:{self.tag}|[♪\s])+").finditer(text, first)
+        last = next((each.start() for each in closings if each.end() == len(text)), None)
         inner, tail = text[first:last], text[last or len(text) :]
         for name in re.findall(r"<(\w+)", text[:first]):
             if f"</{name}>" in inner and f"</{name}>" not in tail:
                 first = min(first, text.index(f"<{name}"))
         for name in re.findall(r"</(\w+)>", tail):
-            if f"<{name}" not in text[:first]:
+            if f"<{name}" in inner and f"<{name}" not in text[:first]:
                 last = max(last or 0, text.rindex(f"</{name}>") + len(name) + 3)
         return start + first, start + (len(text) if last is None else last)
 
     def _words(self, start: int, stop: int) -> str:
-        text = re.sub(TAG, "", self.text[start:stop])
+        text = re.sub(self.tag, "", self.text[start:stop])
         text = text if self.line_break == "\n" else re.sub(r"\\[Nnh]", " ", text)
         return normalize(html.unescape(text) if self.kind == ".vtt" else text)
 
@@ -125,7 +129,13 @@ W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 PART_TYPE = "application/vnd.openxmlformats-officedocument.wordprocessingml.{}+xml"
 PARTS = [*map(PART_TYPE.format, ["document.main", "header", "footer", "footnotes", "endnotes"])]
 HOLDERS = [W + name for name in ("p", "hyperlink", "fldSimple", "sdtContent", "moveFrom")]
-STOPS = [W + name for name in ("tab", "ptab", "br", "cr", "fldChar")]
+MARKS = ("tab", "ptab", "br", "cr", "fldChar", "footnoteReference", "endnoteReference", "sym")
+STOPS = ["{*}inline", "{*}oMath", W + "object", *(W + name for name in MARKS)]
+ON = "[not(@w:val='0' or @w:val='false')]"
+IS_WITHDRAWN = f"boolean(w:rPr/*[self::w:vanish or self::w:strike or self::w:dstrike]{ON})"
+IS_RAISED = "boolean(w:rPr/w:vertAlign[@w:val='superscript'])"
+# What follows a link or a note's mark may start with the end of the sentence before.
+EDGES = re.compile(r"(\s*(?:[.,;:!?)]+\s+)?)(.*\S)(\s*)", re.S)
 # The paragraph's settings that the schema has after its direction.
 AFTER_BIDI = (
     "adjustRightInd snapToGrid spacing ind contextualSpacing mirrorIndents suppressOverlap jc "
@@ -134,7 +144,7 @@ AFTER_BIDI = (
 
 
 class WordDocument:
-    """A paragraph is one text, but for what a link, a field, a tab or a break sets apart."""
+    """A paragraph is one text, but is cut at whatever must keep its place in it."""
 
     def __init__(self, path: Path) -> None:
         docx, content = extra("docx"), BytesIO(b"".join(file_chunks(path)))
@@ -153,7 +163,7 @@ class WordDocument:
         parts = [p for p in self.document.part.package.iter_parts() if p.content_type in PARTS]
         stretches = (own for part in parts for own in _stretches(part.element))
         self.stretches = [own for own in stretches if LETTER.search(_text_of(own))]
-        self.lines = [normalize(_text_of(own)) for own in self.stretches]
+        self.lines = [normalize(EDGES.sub(r"\2", _text_of(own))) for own in self.stretches]
 
     def translated(self, texts: Sequence[str]) -> bytes:
         """Each text takes the look of most of its source's characters."""
@@ -165,7 +175,8 @@ class WordDocument:
                 run.insert(0, look)
             for node in nodes:
                 node.text = ""
-            nodes[0].text = " " * old[0].isspace() + text + " " * old[-1].isspace()
+            _, before, _, after, _ = EDGES.split(old)
+            nodes[0].text = before + text + after
             nodes[0].set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
             if (is_rtl := _is_right_to_left(text)) != _is_right_to_left(old):
                 _set_direction(run, is_rtl=is_rtl)
@@ -179,16 +190,17 @@ def _stretches(root: Any) -> list[list[Any]]:
     last: dict[Any, tuple[Any, list[Any]]] = {}  # each paragraph's open stretch, after its holder
     for node in root.iter(W + "t", W + "noBreakHyphen", *STOPS):
         paragraph = next(node.iterancestors(W + "p"), None)
-        if paragraph is None or node.getparent().tag != W + "r":  # as in an equation
-            continue
-        holder = next(node.iterancestors(*HOLDERS))
-        if node.tag in STOPS or holder.tag == W + "moveFrom":
+        is_text, run = node.tag in (W + "t", W + "noBreakHyphen"), node.getparent()
+        if not is_text or paragraph is None or run.tag != W + "r":
             last.pop(paragraph, None)
             continue
         if node.tag != W + "t":
-            node.getparent().replace(node, node := node.makeelement(W + "t"))
+            run.replace(node, node := node.makeelement(W + "t"))
             node.text = "-"
-        if paragraph not in last or last[paragraph][0] is not holder:
+        # A raised number is a power or a verse, and hidden or struck text must stay so.
+        is_apart = run.xpath(IS_RAISED) and not LETTER.search(node.text or "")
+        holder = next(node.iterancestors(*HOLDERS)), is_apart, run.xpath(IS_WITHDRAWN)
+        if paragraph not in last or last[paragraph][0] != holder:
             last[paragraph] = holder, []
             stretches.append(last[paragraph][1])
         last[paragraph][1].append(node)
@@ -213,7 +225,7 @@ def _set_direction(run: Any, *, is_rtl: bool) -> None:
 
 
 Document = PlainText | Subtitles | WordDocument
-NOT_PLAIN = {".docx", *CUES, *OTHER_FORMATS} - {".tsv"}
+NOT_PLAIN = {".docx", ".gz", *CUES, *OTHER_FORMATS}
 
 
 def open_document(path: Path, language: str) -> Document:

@@ -203,6 +203,8 @@ def _texts(given: Any, name: str) -> list[str]:
 def _uploaded(language: str) -> Document:
     upload = request.files["file"]
     ending = Path(upload.filename or "").suffix[:20]
+    if ending.lower() == ".gz":  # which would be unpacked, far past the limits
+        abort(400, f"{upload.filename} is an archive. Unpack it first.")
     with tempfile.TemporaryDirectory() as folder:
         upload.save(path := Path(folder, "file" + ending * ending[1:].isalnum()))
         try:

@@ -79,6 +79,50 @@ def test_a_library_reads_the_same_timings_before_and_after(translate, kind):
     ]
 
 
+@pytest.mark.parametrize(
+    ("kind", "cue", "lines", "texts", "expected"),
+    [
+        ("srt", "<i>- Go.\n- No.</i>", ["Go.", "No."], ["Kɔ.", "Dabi."], "<i>- Kɔ.\n- Dabi.</i>"),
+        ("srt", "From 1 --> 2", ["From 1 --> 2"], ["1:00 --> 2:00"], "1:00 --› 2:00"),
+        ("srt", "If <5 or >9 <a@b.org>", ["If <5 or >9 <a@b.org>"], ["<b>a</b>"], "‹b›a‹/b›"),
+        ("srt", "{sighs} Go.", ["{sighs} Go."], ["{ahome} Kɔ."], "{ahome} Kɔ."),
+        ("ass", "{check this}Go.", ["Go."], [r"{a} b\Nc"], "{check this}(a) b⧵Nc"),
+    ],
+)
+def test_a_cues_tags_stay_tags_and_its_text_stays_text(tmp_path, kind, cue, lines, texts, expected):
+    start = "1\n00:00:01,000 --> 00:00:02,000\n" if kind == "srt" else "Dialogue: 0,,,,,,,,,"
+    (path := tmp_path / f"film.{kind}").write_text(f"{start}{cue}\n")
+    film = documents.open_document(path, "en")
+    assert (film.lines, film.translated(texts).decode()) == (lines, f"{start}{expected}\n")
+
+
+@pytest.mark.parametrize(
+    ("inside", "own"),
+    [
+        ('<w:r><w:footnoteReference w:id="2"/></w:r>', []),
+        ("<w:r><w:drawing><wp:inline/></w:drawing></w:r>", []),
+        ("<m:oMath><m:r><m:t>x</m:t></m:r></m:oMath>", []),
+        ('<w:r><w:rPr><w:vertAlign w:val="superscript"/></w:rPr><w:t>6</w:t></w:r>', []),
+        ("<w:r><w:rPr><w:vanish/></w:rPr><w:t>at most 50</w:t></w:r>", ["at most 50"]),
+        ("<w:r><w:rPr><w:strike/></w:rPr><w:t>or 20</w:t></w:r>", ["or 20"]),
+    ],
+)
+def test_what_stands_inside_a_paragraph_keeps_its_place_and_look(tmp_path, inside, own):
+    letter, runs = (
+        docx.Document(),
+        f"<w:r><w:t>Pay 10</w:t></w:r>{inside}<w:r><w:t>. Go.</w:t></w:r>",
+    )
+    letter.element.body.insert(0, parse_xml(f"<w:p {nsdecls('w', 'wp', 'm')}>{runs}</w:p>"))
+    letter.save(path := tmp_path / "letter.docx")
+    opened = documents.WordDocument(path)
+    assert opened.lines == ["Pay 10", *own, "Go."]
+    path.write_bytes(opened.translated(["Tua 10", *own, "Kɔ."]))
+    written = zipfile.ZipFile(path).read("word/document.xml").decode()
+    assert runs.replace("Pay", "Tua").replace("Go", "Kɔ") in written.replace(
+        ' xml:space="preserve"', ""
+    )
+
+
 def test_a_word_document_keeps_its_shape(translate, model):
     letter = docx.Document()
     letter.add_heading("The man", 2)
@@ -163,7 +207,11 @@ def test_the_sheet_has_a_row_a_sentence_and_no_formula(translate):
         ("a.srt", SRT, "--out a.srt", "already exists"),
         ("a.srt", SRT, "--out b.vtt", r"comes back as \.srt"),
         ("a.srt", SRT, "--scores", "are for plain text"),
-        ("a.txt", "The man", "--out b.docx", "comes back as plain text"),
+        ("a.jpg", "JFIF", "", "is a picture"),
+        *[
+            ("a.txt", "=1+1", f"--out b.{ending}", "comes back as plain text")
+            for ending in ("docx", "tsv", "xls", "html", "gz")
+        ],
     ],
 )
 def test_what_cannot_be_done_is_refused_and_nothing_is_written(

@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import re
@@ -132,6 +133,11 @@ def test_an_approval_that_cannot_be_written_is_not_confirmed(client, monkeypatch
 def test_a_refused_file_is_called_by_its_own_name(client):
     response = client.post("/lines", data={"file": (BytesIO(b"%PDF-1.4"), "../report.pdf")})
     assert response.json["error"].startswith("../report.pdf is a PDF.")
+
+
+def test_an_upload_is_never_unzipped_as_plain_text(client):
+    response = client.post("/lines", data={"file": (BytesIO(gzip.compress(b"The man")), "a.GZ")})
+    assert response.json["error"].startswith("a.GZ is an archive.")
 
 
 def test_twenty_users_at_once_get_their_own_answers(serve, drafter):
