@@ -44,6 +44,7 @@ RARE_SCRIPT, HAN_SHARE = 0.01, 0.15
 CLOSE, FAR = 0.84, 0.7
 FEW_WORDS, MANY_WORDS = 100, 500
 FAR_FROM_FEW_WORDS = 0.32  # text from a few templates is far closer to itself than to any other
+FAR_IF_NARROW = 0.47  # such text has over 0.55 beside its language, and Dutch 0.4 beside German
 NAME_WORDS = 3
 HAN_CLOSENESS = 0.6  # its characters are words, so another subject has other ones
 
@@ -217,6 +218,7 @@ class Kinship:
     scripts: float  # the share of its letters that are in the language's scripts
     size: int = 0  # the letters that were compared
     known_words: int = 0  # the different ones in the language's text
+    is_narrow: bool = False  # whether the text has a few words, over and over
     letters: float = 1
     runs: float = 1
     words: float = 1  # of three letters or more, since related languages share the shorter ones
@@ -228,7 +230,7 @@ class Kinship:
     @property
     def is_other_spelling(self) -> bool:
         is_sure = self.size > SURE_CHARACTERS and self.known_words > MANY_WORDS
-        return is_sure and self.letters < 0.975 and self.runs < 0.82
+        return is_sure and not self.is_narrow and self.letters < 0.975 and self.runs < 0.82
 
     @property
     def closeness(self) -> float:
@@ -241,6 +243,8 @@ class Kinship:
             closeness = 0
         elif self.known_words < FEW_WORDS:
             closeness = min(closeness, FAR_FROM_FEW_WORDS)
+        elif self.is_narrow:
+            closeness = min(closeness, FAR_IF_NARROW)
         elif not are_sentences or self.size < SURE_CHARACTERS:
             closeness = min(closeness, FAR)
         return self.is_other_script or self.closeness < closeness
@@ -278,7 +282,8 @@ def kinship(lines: Sequence[str], language: Sequence[str]) -> Kinship:
         (_overlap(usual, found) + 1e-3) / (_overlap(usual, expected) + 1e-3)
         for usual, expected, found in zip(model, peer, text, strict=True)
     )
-    found = Kinship(share, size, len(set(known.split())), *ratios)
+    is_narrow = len(set(words := own.split())) < min(FEW_WORDS, len(words) / 4)
+    found = Kinship(share, size, len(set(known.split())), is_narrow, *ratios)
     if run == 1:
         found = replace(found, runs=found.runs / HAN_CLOSENESS)
     return found if run == 3 else replace(found, letters=1)  # a large script has no usual letters

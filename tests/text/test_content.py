@@ -1,5 +1,6 @@
 """Each side is one language, and the two translate each other."""
 
+import heapq
 import random
 
 import openpyxl
@@ -8,7 +9,7 @@ import pytest
 from fairseq_s2sdm import UserError
 from fairseq_s2sdm.text.demo_corpus import generate
 from fairseq_s2sdm.text.readers.corpus import read_corpus
-from fairseq_s2sdm.text.spellings import likeness
+from fairseq_s2sdm.text.spellings import CLOSE, FAR, likeness, require_language
 from tests.text.preparing import prepare, raw_pairs, write_sides
 from tests.text.readers.reading import SENTENCES, saved
 
@@ -128,6 +129,15 @@ def test_another_spelling_is_refused_in_training_and_noted_in_a_test_set(tmp_pat
     paths = {split: [write_sides(tmp_path / split, rows)] for split, rows in files.items()}
     assert read_corpus(paths, ("de", "en"))["valid"] == other
     assert "spells its en otherwise" in caplog.text
+
+
+def test_text_from_a_few_templates_may_join_ordinary_text():
+    ordinary = heapq.__about__.split(".")  # a page of English that every Python has
+    templates = [target for _, target in CORPUS if "little" in target and "horse" in target] * 5
+    found = require_language("a", templates, "en", [ordinary], CLOSE)
+    assert found.closeness < FAR
+    with pytest.raises(UserError, match="not in the language"):
+        require_language("a", [source for source, _ in PAIRS[:60]], "en", [ordinary], CLOSE)
 
 
 def test_ordinary_sentences_may_join_those_of_a_few_templates(tmp_path):

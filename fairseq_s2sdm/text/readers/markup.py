@@ -30,6 +30,7 @@ BREAK = re.compile(
 )
 STYLE = re.compile(r"</?(b|i|u|em|strong|span|sub|sup|font|cf)\b|^\{\\|^\}$", re.I)
 CHARACTER = re.compile(r'&#?\w+;|[^\w{}<>]|<mq:ch val="(.)"\s*/>', re.S)
+RTF = {r"\rquote": "’", r"\lquote": "‘", r"\-": "\xad", r"\_": "-", r"\endash": "–"}
 # Where a placeholder stood: for a variable or a picture, or with no word of what it is.
 GAP, BARE = "\ufffc", "\ufffb"
 WORD = regex.compile(r"[\w\ufffb]+")
@@ -159,7 +160,7 @@ def _pieces(element: Element, natives: Mapping[str | None, str]) -> Iterable[str
     if element.tag == "cp":  # a character that XML forbids, which is never a letter
         return [" " if re.fullmatch("0*([9A-D]|1[C-F])", get("hex", ""), re.I) else ""]
     if element.tag in EDGES | PLACEHOLDERS:
-        plain = get("equiv") or get("equiv-text") or ""
+        plain = get("equiv") or get("equiv-text") or RTF.get((element.text or "").strip(), "")
         native = plain or element.text or natives.get(get("dataRef"), "")
         if any(BREAK.search(sign or "") for sign in (native, *map(get, KINDS))):
             return [" "]

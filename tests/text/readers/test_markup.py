@@ -187,3 +187,8 @@ def test_paragraphs_of_xliff_2_are_not_glued(tmp_path):
 def test_the_region_that_is_asked_for_has_no_rival_in_another(tmp_path):
     units = [[("de", s), ("en-US", t), ("en-GB", f"{t} Quite.")] for s, t in PAIRS]
     assert read(tmp_path, tmx(*units), "a.tmx", languages=("de", "en-US")) == PAIRS
+
+
+def test_rtf_characters_stay_within_their_words(tmp_path):
+    content = tmx([("de", r"Gibt<ph>\rquote </ph>s Was<ph>\-</ph>ser"), ("en", "Hello")])
+    assert read(tmp_path, content, "a.tmx") == [("Gibt’s Wasser", "Hello")]
