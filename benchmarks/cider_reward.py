@@ -17,9 +17,9 @@ from fairseq import options, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
-from fairseq_s2sdm.experiments.datasets import open_dataset
-from fairseq_s2sdm.experiments.fine_tuning import open_start
-from fairseq_s2sdm.experiments.flags import as_words, flags_in
+from fairseq_s2sdm.training.datasets import open_dataset
+from fairseq_s2sdm.training.fine_tuning import open_start
+from fairseq_s2sdm.training.flags import as_words, flags_in
 
 FLAGS = (
     "--task s2sdm_captioning --criterion self_critical --optimizer adam --max-tokens 800"

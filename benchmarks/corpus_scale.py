@@ -15,14 +15,15 @@ from pathlib import Path
 
 import numpy
 
-from fairseq_s2sdm.text.recipe import MODEL
+from fairseq_s2sdm.recipe.values import Model
+from fairseq_s2sdm.training.flags import as_words, flags_of
 
 WORD_TYPES = 300_000  # in each language
 SYLLABLES = [first + second for first in ["", *"bdfghklmnprstwz"] for second in "aeiouäü"]
 PAIRS_AT_ONCE = 10_000
 TRAINING = (
     "--user-dir fairseq_s2sdm --criterion distribution_matching --dm-strength 0.8 "
-    f"{MODEL} --share-all-embeddings --optimizer adam --lr 0.001 "
+    f"{' '.join(as_words(flags_of(Model())))} --share-all-embeddings --optimizer adam --lr 0.001 "
     "--max-tokens 500 --disable-validation --no-save --num-workers 0 --cpu"
 )
 

@@ -18,13 +18,13 @@ from scipy.stats import spearmanr
 from tabulate import tabulate
 
 from fairseq_s2sdm import Translation, Translator
-from fairseq_s2sdm.inference.checkpoints import Checkpoint
-from fairseq_s2sdm.inference.exported import write_ctranslate2
-from fairseq_s2sdm.inference.practice import SEARCHES
 from fairseq_s2sdm.metrics.translation import Metric, References, metrics_for
 from fairseq_s2sdm.metrics.wholeness import described, wholeness
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.loops import Repetition, loops
+from fairseq_s2sdm.translating.checkpoints import Checkpoint
+from fairseq_s2sdm.translating.exported import write_ctranslate2
+from fairseq_s2sdm.translating.practice import SEARCHES
 
 
 def main() -> None:

@@ -13,10 +13,10 @@ from statistics import fmean, stdev
 
 from tabulate import tabulate
 
-from fairseq_s2sdm.experiments.flags import as_words, parse_flags
 from fairseq_s2sdm.files import atomic_file, file_lines, read_json
 from fairseq_s2sdm.metrics.translation import metrics_for
 from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.training.flags import as_words, parse_flags
 
 Row = dict[str, str]
 IDENTITY = ("Corpus", "Flags", "Method", "Seed")

@@ -19,13 +19,13 @@ from fairseq.data import Dictionary, LanguagePairDataset
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
-from fairseq_s2sdm.experiments.flags import as_words
-from fairseq_s2sdm.experiments.methods import METHODS
 from fairseq_s2sdm.plugin.matching_flags import settings_in_force
-from fairseq_s2sdm.text.recipe import MODEL
+from fairseq_s2sdm.recipe.values import Model
+from fairseq_s2sdm.training.flags import as_words, flags_of
+from fairseq_s2sdm.training.methods import METHODS
 from s2sdm.stages import MOST_STRENGTH
 
-MODELS = {"small": MODEL, "iwslt": "--arch transformer_iwslt_de_en"}
+MODELS = {"small": " ".join(as_words(flags_of(Model()))), "iwslt": "--arch transformer_iwslt_de_en"}
 NAMED = {name: " ".join(as_words(method.flags)) for name, method in METHODS.items()}
 DM = f"{NAMED['dm']} --dm-strength {MOST_STRENGTH}"  # its dearest
 SETTINGS = {

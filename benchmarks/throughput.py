@@ -8,6 +8,7 @@ in the machine's load falls on all alike.
 """
 
 import argparse
+import importlib
 import itertools
 import logging
 import multiprocessing
@@ -29,10 +30,7 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 from tabulate import tabulate
 
-from fairseq_s2sdm.text import recipe
-from fairseq_s2sdm.text.folder import DataFolder
-
-OURS = f"--task s2sdm_translation {recipe.POSITIONS}"
+OURS = "--task s2sdm_translation --aligned-start --spare-positions"
 SETTINGS = {
     "stock fairseq, Adam": "--optimizer adam --required-batch-size-multiple 8",
     "ours, Adam": f"{OURS} --optimizer adam",
@@ -50,14 +48,20 @@ WARMING_UPDATES = 30  # until the heap has grown and the common kernels are comp
 
 def default_flags(data: Path) -> str:
     """The recipe's model and training, for MLE under the stock task."""
+    # Not at the top, since a worker runs this file with another checkout's package.
+    from fairseq_s2sdm.recipe.values import model_for, training_for
+    from fairseq_s2sdm.text.folder import DataFolder
+    from fairseq_s2sdm.training.flags import as_words, flags_of, without
+
     folder = DataFolder.open(data)
     tokens = sum(map(len, folder.target_ids("train")))
-    model = recipe.model_flags(tokens, joined_dictionary=folder.joined_dictionary)
-    flags = f"{model.replace(recipe.POSITIONS, '')} {recipe.training_flags(tokens)}"
+    model = flags_of(model_for(tokens, joined_dictionary=folder.joined_dictionary))
+    flags = " ".join(as_words(without(model, OURS.split()) | flags_of(training_for(tokens))))
     return f"{flags} --cpu --num-workers 0 --criterion label_smoothed_cross_entropy"
 
 
 def start_training(words: list[str]) -> tuple[Trainer, Iterator[dict[str, Any]]]:
+    importlib.import_module("fairseq_s2sdm")
     logging.disable(logging.INFO)
     torch.set_num_threads(1)
     arguments = options.parse_args_and_arch(options.get_training_parser(), words)

@@ -4,11 +4,11 @@ import fairseq_s2sdm.captioning.task
 import fairseq_s2sdm.models
 import fairseq_s2sdm.plugin.criterion
 import fairseq_s2sdm.plugin.task
-import fairseq_s2sdm.rivals
-import fairseq_s2sdm.speed.muon  # noqa: F401
-from fairseq_s2sdm.inference.captioner import Captioner
-from fairseq_s2sdm.inference.paraphraser import Paraphrase, Paraphraser
-from fairseq_s2sdm.inference.translator import Translation, Translator
+import fairseq_s2sdm.recipe.muon
+import fairseq_s2sdm.rivals  # noqa: F401
+from fairseq_s2sdm.translating.captioner import Captioner
+from fairseq_s2sdm.translating.paraphraser import Paraphrase, Paraphraser
+from fairseq_s2sdm.translating.translator import Translation, Translator
 from s2sdm import (
     Augmenter,
     AugmenterSettings,

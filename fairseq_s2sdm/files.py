@@ -12,8 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from fairseq_s2sdm.errors import UserError
-from s2sdm.errors import refuse_newer_format
+from s2sdm.errors import UserError, refuse_newer_format
 
 Parsed = TypeVar("Parsed")
 

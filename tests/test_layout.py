@@ -7,8 +7,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 # Lowest first.
 LAYERS = [
-    *("errors", "files", "pages", "text", "metrics", "models", "speed", "plugin", "rivals"),
-    *("captioning", "inference", "experiments", "colleagues", "cli"),
+    *("files", "pages", "text", "metrics", "models", "speed", "recipe", "plugin", "rivals"),
+    *("captioning", "translating", "training", "comparing", "colleagues", "cli"),
 ]
 KIN_OF_TORCH = {"torch", "numpy", "regex", "rapidfuzz"}
 

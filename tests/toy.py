@@ -10,9 +10,9 @@ from fairseq.logging import metrics
 from fairseq.trainer import Trainer
 from fairseq_cli import train as fairseq_train
 
-from fairseq_s2sdm.experiments.flags import as_words, flags_in, without
-from fairseq_s2sdm.experiments.idle import Idleness
 from fairseq_s2sdm.text.binarized import binarize
+from fairseq_s2sdm.training.flags import as_words, flags_in, without
+from fairseq_s2sdm.training.idle import Idleness
 
 TINY = "--encoder-embed-dim 16 --decoder-embed-dim 16"
 LAYERS = (

@@ -3,9 +3,9 @@
 import sys
 from collections import Counter
 
-from fairseq_s2sdm.inference.checkpoints import Checkpoint
-from fairseq_s2sdm.inference.paraphrase_formats import WORD, Span, word_diff
-from fairseq_s2sdm.inference.paraphraser import Paraphraser
+from fairseq_s2sdm.translating.checkpoints import Checkpoint
+from fairseq_s2sdm.translating.paraphrase_formats import WORD, Span, word_diff
+from fairseq_s2sdm.translating.paraphraser import Paraphraser
 
 SAMPLES, SHOWN = 5, 12
 KINDS = ("a non-word", "other words", "words added", "words dropped", "reordered")

@@ -16,12 +16,12 @@ import yaml
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.experiments.flags import parse_flags, refuse
-from fairseq_s2sdm.experiments.methods import select_methods
-from fairseq_s2sdm.experiments.plan import SET_BY_COMPARE
+from fairseq_s2sdm.comparing.plan import SET_BY_COMPARE
 from fairseq_s2sdm.files import read_json, write_json
-from fairseq_s2sdm.inference.checkpoint_file import read_checkpoint
 from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.training.flags import parse_flags, refuse
+from fairseq_s2sdm.training.methods import select_methods
+from fairseq_s2sdm.translating.checkpoint_file import read_checkpoint
 from s2sdm.augmenters.storage import restore_augmenter
 
 MODEL = "--arch attention_gru_small --share-all-embeddings --dropout 0.2"

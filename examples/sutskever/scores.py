@@ -3,10 +3,10 @@
 import sys
 from pathlib import Path
 
-from fairseq_s2sdm.inference.nbest import read_nbest
 from fairseq_s2sdm.metrics.translation import metrics_for
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.settings import TextOptions
+from fairseq_s2sdm.translating.nbest import read_nbest
 
 
 def main(out: Path) -> None:

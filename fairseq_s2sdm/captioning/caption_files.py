@@ -14,7 +14,6 @@ from typing import Any
 
 from fairseq_s2sdm.captioning.images import ARRAY_SUFFIXES, PHOTO_SUFFIXES
 from fairseq_s2sdm.captioning.words import words_of_file
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_chunks, file_lines
 from fairseq_s2sdm.text.hypotheses import ending
 from fairseq_s2sdm.text.readers.tables import (
@@ -25,6 +24,7 @@ from fairseq_s2sdm.text.readers.tables import (
     workbook_sheets,
 )
 from fairseq_s2sdm.text.text import normalize, read_lines
+from s2sdm.errors import UserError
 
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "restval"], "train"),

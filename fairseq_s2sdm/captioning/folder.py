@@ -18,10 +18,10 @@ from fairseq_s2sdm.captioning.caption_files import (
 from fairseq_s2sdm.captioning.images import FeatureSettings
 from fairseq_s2sdm.captioning.splits import Splits
 from fairseq_s2sdm.captioning.store import FeatureStore
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_folder, link_from, read_versioned, write_lines
 from fairseq_s2sdm.text.binarized import load_dictionary
 from fairseq_s2sdm.text.folder import SPLITS
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

@@ -18,8 +18,8 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import read_json, write_json
+from s2sdm.errors import UserError
 
 # Listed, because Pillow would hand an EPS file to Ghostscript to run.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")

@@ -24,12 +24,12 @@ from fairseq_s2sdm.captioning.caption_files import (
     within_limit,
 )
 from fairseq_s2sdm.captioning.words import caption_words, words_of_file
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_lines
 from fairseq_s2sdm.metrics.cider import CiderD, WordIds
 from fairseq_s2sdm.metrics.translation import References
 from fairseq_s2sdm.text.hypotheses import ending, generated, one_column
 from fairseq_s2sdm.text.readers.tables import WORKBOOKS
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from fairseq_s2sdm.captioning.caption_files import (
     read_names,
 )
 from fairseq_s2sdm.captioning.store import FeatureStore
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.cleaning import HELD_OUT_SHARE
 from fairseq_s2sdm.text.folder import SPLITS
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

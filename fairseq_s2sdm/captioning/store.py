@@ -30,8 +30,8 @@ from fairseq_s2sdm.captioning.images import (
     open_photo,
     read_regions,
 )
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_folder, link_from, read_versioned, require_vacant, write_json
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

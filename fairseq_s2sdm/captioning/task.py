@@ -22,7 +22,6 @@ from torch import Tensor
 from fairseq_s2sdm.captioning.caption_files import MOST_WORDS
 from fairseq_s2sdm.captioning.folder import CaptionFolder
 from fairseq_s2sdm.captioning.images import FeatureSettings, copy_backbone
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.metrics.cider import CiderD, WordIds
 from fairseq_s2sdm.metrics.rewards import FinalCider
 from fairseq_s2sdm.models.image_model import ImageModel
@@ -30,7 +29,7 @@ from fairseq_s2sdm.plugin.cross_entropy import use_cheap_loss
 from fairseq_s2sdm.plugin.data import FeatureTask
 from fairseq_s2sdm.plugin.dictionaries import keep_dictionaries
 from fairseq_s2sdm.speed import updates
-from s2sdm.errors import refuse_newer_format
+from s2sdm.errors import UserError, refuse_newer_format
 from s2sdm.protocols import Reward
 
 logger = logging.getLogger(__name__)

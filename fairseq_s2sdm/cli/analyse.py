@@ -14,11 +14,11 @@ from fairseq_s2sdm.cli.options import (
     print_lines,
     text_options,
 )
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_file
-from fairseq_s2sdm.inference.analysis import break_down, map_sentences, render_page
-from fairseq_s2sdm.inference.translator import Translator
 from fairseq_s2sdm.text.text import read_lines
+from fairseq_s2sdm.translating.analysis import break_down, map_sentences, render_page
+from fairseq_s2sdm.translating.translator import Translator
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from fairseq_s2sdm.captioning.caption_files import coco_results
 from fairseq_s2sdm.captioning.store import BATCH, image_files
 from fairseq_s2sdm.captioning.task import PAPERS_BEAM
 from fairseq_s2sdm.cli.options import log_to_standard_error, positive_integer, print_lines
-from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.inference.captioner import Captioner
 from fairseq_s2sdm.text.readers.tables import as_cell
+from fairseq_s2sdm.translating.captioner import Captioner
+from s2sdm.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

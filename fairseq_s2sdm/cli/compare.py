@@ -13,14 +13,15 @@ from fairseq_s2sdm.cli.options import (
     positive_integer,
     text_options,
 )
-from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.experiments.compare import REPORT_FILE, collect, do_runs, list_runs
-from fairseq_s2sdm.experiments.datasets import open_dataset
-from fairseq_s2sdm.experiments.flags import parse_flags
-from fairseq_s2sdm.experiments.methods import METHODS, read_method_file, select_methods
-from fairseq_s2sdm.experiments.plan import plan_comparison
-from fairseq_s2sdm.experiments.results import printed_summary, stored_results
-from fairseq_s2sdm.experiments.run import Run
+from fairseq_s2sdm.comparing.compare import REPORT_FILE, collect, do_runs, list_runs
+from fairseq_s2sdm.comparing.method_file import read_method_file
+from fairseq_s2sdm.comparing.plan import plan_comparison
+from fairseq_s2sdm.comparing.results import printed_summary, stored_results
+from fairseq_s2sdm.training.datasets import open_dataset
+from fairseq_s2sdm.training.flags import parse_flags
+from fairseq_s2sdm.training.methods import METHODS, select_methods
+from fairseq_s2sdm.training.run import Run
+from s2sdm.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

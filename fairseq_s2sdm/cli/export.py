@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from fairseq_s2sdm.cli.options import add_text_arguments, log_to_standard_error, text_options
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_folder, require_vacant
-from fairseq_s2sdm.inference.checkpoints import Checkpoint
-from fairseq_s2sdm.inference.exported import write_ctranslate2
-from fairseq_s2sdm.inference.returned_parent import write_transformers
+from fairseq_s2sdm.translating.checkpoints import Checkpoint
+from fairseq_s2sdm.translating.exported import write_ctranslate2
+from fairseq_s2sdm.translating.returned_parent import write_transformers
+from s2sdm.errors import UserError
 
 # Each writes a checkpoint into an empty folder, or says why it cannot.
 WRITERS = {"ctranslate2": write_ctranslate2, "transformers": write_transformers}

@@ -9,7 +9,7 @@ from pathlib import Path
 from fairseq_s2sdm.captioning.images import ARRAY_SUFFIXES, Backbone
 from fairseq_s2sdm.captioning.store import check_out, image_files, store_features
 from fairseq_s2sdm.cli.options import log_to_standard_error, positive_integer
-from fairseq_s2sdm.errors import UserError
+from s2sdm.errors import UserError
 
 BACKBONE, IMAGE_SIZE = "microsoft/resnet-50", 224
 

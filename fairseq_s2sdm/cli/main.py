@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from fairseq_s2sdm.errors import UserError
+from s2sdm.errors import UserError
 
 INTERRUPTED = 130
 

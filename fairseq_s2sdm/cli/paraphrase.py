@@ -14,18 +14,18 @@ from fairseq_s2sdm.cli.options import (
     positive_integer,
     text_options,
 )
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import require_vacant, stream_lines
-from fairseq_s2sdm.inference.augmented_corpus import (
+from fairseq_s2sdm.text.readers.sides import pairs_of, read_prefix
+from fairseq_s2sdm.text.text import normalize, read_lines
+from fairseq_s2sdm.translating.augmented_corpus import (
     LINES_AT_ONCE,
     TextSwapper,
     write_augmented_corpus,
 )
-from fairseq_s2sdm.inference.checkpoints import Checkpoint
-from fairseq_s2sdm.inference.paraphrase_formats import as_diff, as_jsonl, as_tsv
-from fairseq_s2sdm.inference.paraphraser import SIDES, Paraphraser, check_count
-from fairseq_s2sdm.text.readers.sides import pairs_of, read_prefix
-from fairseq_s2sdm.text.text import normalize, read_lines
+from fairseq_s2sdm.translating.checkpoints import Checkpoint
+from fairseq_s2sdm.translating.paraphrase_formats import as_diff, as_jsonl, as_tsv
+from fairseq_s2sdm.translating.paraphraser import SIDES, Paraphraser, check_count
+from s2sdm.errors import UserError
 
 RECORDS = {"tsv": as_tsv, "jsonl": as_jsonl}
 

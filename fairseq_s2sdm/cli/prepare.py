@@ -9,8 +9,6 @@ from fairseq_s2sdm.captioning.folder import CaptionFolder, prepare_captions
 from fairseq_s2sdm.captioning.splits import read_splits
 from fairseq_s2sdm.captioning.store import FeatureStore
 from fairseq_s2sdm.cli.options import log_to_standard_error, positive_integer
-from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.experiments.fine_tuning import inheritance_of
 from fairseq_s2sdm.files import require_vacant
 from fairseq_s2sdm.text.folder import SPLITS
 from fairseq_s2sdm.text.pipeline import LEARNT_SUBWORDS
@@ -19,6 +17,8 @@ from fairseq_s2sdm.text.readers.corpus import read_corpus
 from fairseq_s2sdm.text.readers.extras import ExtraFiles
 from fairseq_s2sdm.text.settings import FolderSettings
 from fairseq_s2sdm.text.text import normalize
+from fairseq_s2sdm.training.fine_tuning import inheritance_of
+from s2sdm.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -13,10 +13,10 @@ from fairseq_s2sdm.cli.options import (
     print_lines,
     text_options,
 )
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_file
-from fairseq_s2sdm.inference.ensemble import Ensemble
-from fairseq_s2sdm.inference.rescoring import ScoredLists, rerank, tune_weight
+from fairseq_s2sdm.translating.ensemble import Ensemble
+from fairseq_s2sdm.translating.rescoring import ScoredLists, rerank, tune_weight
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

@@ -15,7 +15,6 @@ from tabulate import tabulate
 from fairseq_s2sdm.captioning import scores as coco
 from fairseq_s2sdm.captioning.caption_files import coco_results, names_its_images
 from fairseq_s2sdm.cli.options import log_to_standard_error, print_lines
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import write_lines
 from fairseq_s2sdm.metrics.translation import (
     NAMES,
@@ -27,6 +26,7 @@ from fairseq_s2sdm.metrics.wholeness import described, length_ratio, wholeness
 from fairseq_s2sdm.text.folder import aligned_lines
 from fairseq_s2sdm.text.hypotheses import read_translations, written_without_spaces
 from fairseq_s2sdm.text.languages import folder_code
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from fairseq_s2sdm.cli.options import add_text_arguments, log_to_standard_error,
 from fairseq_s2sdm.colleagues import extra
 from fairseq_s2sdm.colleagues.drafts import Drafter
 from fairseq_s2sdm.colleagues.memory import is_writable
-from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.inference.translator import Translator
+from fairseq_s2sdm.translating.translator import Translator
+from s2sdm.errors import UserError
 
 THREADS = 32  # so that the page loads and approves while others wait for the model
 SHORTEST_KEY = 16

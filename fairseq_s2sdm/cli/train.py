@@ -7,10 +7,10 @@ import argparse
 from pathlib import Path
 
 from fairseq_s2sdm.cli.options import add_training_arguments, log_to_standard_error, text_options
-from fairseq_s2sdm.experiments.datasets import open_dataset
-from fairseq_s2sdm.experiments.flags import parse_flags, refuse
-from fairseq_s2sdm.experiments.train import train_model
-from fairseq_s2sdm.inference.language_tags import MULTILINGUAL_TASKS
+from fairseq_s2sdm.training.datasets import open_dataset
+from fairseq_s2sdm.training.flags import parse_flags, refuse
+from fairseq_s2sdm.training.train import train_model
+from fairseq_s2sdm.translating.language_tags import MULTILINGUAL_TASKS
 
 BOTH = "--both-directions"
 

@@ -28,11 +28,11 @@ from fairseq_s2sdm.colleagues.documents import (
 )
 from fairseq_s2sdm.colleagues.drafts import MODEL, Drafter, Line
 from fairseq_s2sdm.colleagues.sheet import SHEET, review_sheet
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import stream_lines, write_bytes, write_lines
-from fairseq_s2sdm.inference.confidence import WARNINGS
-from fairseq_s2sdm.inference.practice import SEARCHES
-from fairseq_s2sdm.inference.translator import DEFAULT_BEAM, Translator
+from fairseq_s2sdm.translating.confidence import WARNINGS
+from fairseq_s2sdm.translating.practice import SEARCHES
+from fairseq_s2sdm.translating.translator import DEFAULT_BEAM, Translator
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

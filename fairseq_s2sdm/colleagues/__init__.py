@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from fairseq_s2sdm.errors import UserError
+from s2sdm.errors import UserError
 
 
 def extra(name: str) -> ModuleType:

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_s2sdm.colleagues import extra
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_chunks, read_text
 from fairseq_s2sdm.text.literals import LETTER
 from fairseq_s2sdm.text.readers.formats import format_of
 from fairseq_s2sdm.text.text import normalize, read_lines
+from s2sdm.errors import UserError
 
 MAX_UNPACKED_BYTES = 100_000_000
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

@@ -7,14 +7,14 @@ from itertools import groupby
 from pathlib import Path
 
 from fairseq_s2sdm.colleagues.memory import Memory, is_writable
-from fairseq_s2sdm.errors import UserError
-from fairseq_s2sdm.inference.card import Card
-from fairseq_s2sdm.inference.confidence import WARNINGS
-from fairseq_s2sdm.inference.reading import LIST_MARK, NUMBERED, Sentence
-from fairseq_s2sdm.inference.search import Progress
-from fairseq_s2sdm.inference.translator import Translation, Translator
 from fairseq_s2sdm.text.sentences import sentences_of
 from fairseq_s2sdm.text.text import Pair, normalize
+from fairseq_s2sdm.translating.card import Card
+from fairseq_s2sdm.translating.confidence import WARNINGS
+from fairseq_s2sdm.translating.reading import LIST_MARK, NUMBERED, Sentence
+from fairseq_s2sdm.translating.search import Progress
+from fairseq_s2sdm.translating.translator import Translation, Translator
+from s2sdm.errors import UserError
 
 MEMORY, WORD_LIST, MODEL = "memory", "word list", "model"
 DOUBTFUL = 0.3  # the confidence is a guess at chrF++, and below this the meaning is seldom there

@@ -12,7 +12,6 @@ from pathlib import Path
 from filelock import FileLock
 from rapidfuzz import fuzz, process
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_file, file_lines
 from fairseq_s2sdm.text.cleaning import MAX_CHARACTERS, fault_of_text
 from fairseq_s2sdm.text.readers.columns import find_layout
@@ -20,6 +19,7 @@ from fairseq_s2sdm.text.readers.corpus import read_examples
 from fairseq_s2sdm.text.readers.pairs import SAMPLE_ROWS
 from fairseq_s2sdm.text.readers.tables import delimited_table, filled
 from fairseq_s2sdm.text.text import Pair, normalize
+from s2sdm.errors import UserError
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}  # of the tables that approvals can be written to
 NEAR = 75  # the percentage of characters that two sources share, in order

@@ -20,9 +20,9 @@ from werkzeug.exceptions import HTTPException
 
 from fairseq_s2sdm.colleagues.documents import NOT_IN_XML, Document, open_document
 from fairseq_s2sdm.colleagues.drafts import Drafter, Line, Segment
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.languages import closest_code, language_coded
 from fairseq_s2sdm.text.text import normalize
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

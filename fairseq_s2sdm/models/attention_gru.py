@@ -18,8 +18,8 @@ from fairseq.modules import FairseqDropout
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.models.recurrent_decoder import RecurrentDecoder, additive_attention
+from s2sdm.errors import UserError
 from s2sdm.padding import padding_order, reorder_time
 
 

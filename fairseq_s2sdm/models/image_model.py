@@ -5,7 +5,7 @@ from typing import Any
 from fairseq.models import FairseqEncoder, FairseqEncoderDecoderModel
 from torch import Tensor
 
-from fairseq_s2sdm.errors import UserError
+from s2sdm.errors import UserError
 
 
 class ImageModel(FairseqEncoderDecoderModel):

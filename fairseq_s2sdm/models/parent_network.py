@@ -8,10 +8,10 @@ import torch
 from fairseq.data import Dictionary
 from torch import Tensor, nn
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.models.embeddings import with_more_rows
 from fairseq_s2sdm.text import parent_tags, parents
 from fairseq_s2sdm.text.parent_tags import SOURCE, TARGET
+from s2sdm.errors import UserError
 
 # A configuration can name code too: an attention kernel on the hub, or a quantiser. So we choose
 # the attention, and keep no setting but numbers, switches and these words.

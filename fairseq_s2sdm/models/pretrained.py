@@ -23,7 +23,6 @@ from fairseq.models import (
 )
 from torch import Tensor, nn
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.models.parent_network import (
     add_adapters,
     build_network,
@@ -34,6 +33,7 @@ from fairseq_s2sdm.models.parent_network import (
     spare_from_autocast,
 )
 from fairseq_s2sdm.text.parent_tags import SOURCE, TARGET, is_written, tag_of
+from s2sdm.errors import UserError
 from s2sdm.padding import repad
 
 logger = logging.getLogger(__name__)

@@ -10,10 +10,10 @@ from fairseq.data import Dictionary
 from fairseq.models import register_model, register_model_architecture
 from torch import Tensor, nn
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.models.att2in import Att2inConfig, RegionEncoder, att2in2_small
 from fairseq_s2sdm.models.image_model import ImageModel, mean_region
 from fairseq_s2sdm.models.recurrent_decoder import RecurrentDecoder, additive_attention
+from s2sdm.errors import UserError
 
 
 @dataclass

@@ -16,7 +16,7 @@ from fairseq.models import (
 from fairseq.models.lstm import LSTMEncoder
 from torch import Tensor, nn
 
-from fairseq_s2sdm.errors import UserError
+from s2sdm.errors import UserError
 from s2sdm.padding import padding_order, reorder_time, repad
 
 INITIAL_RANGE = 0.08

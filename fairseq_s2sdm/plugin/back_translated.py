@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import ConcatDataset, Dataset
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_lines
 from fairseq_s2sdm.plugin.joined import JoinedPairs, joined
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,6 @@ from fairseq.criterions.label_smoothed_cross_entropy import (
 from fairseq.logging import metrics
 from torch import Tensor
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.plugin.data import batch_of
 from fairseq_s2sdm.plugin.dictionaries import keep_dictionaries
 from fairseq_s2sdm.plugin.flags import (
@@ -28,6 +27,7 @@ from fairseq_s2sdm.plugin.model import FairseqModel, as_forward, unwrapped
 from fairseq_s2sdm.plugin.task_hooks import observe
 from s2sdm.batch import Batch
 from s2sdm.distributed import batch_randomness
+from s2sdm.errors import UserError
 from s2sdm.figures import Log
 from s2sdm.grid import Chunk, Scored
 from s2sdm.host import as_numbers

@@ -9,7 +9,6 @@ import torch
 from fairseq.criterions import register_criterion
 from torch import Tensor, nn
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.plugin.base import TrainingCriterion, anchored
 from fairseq_s2sdm.plugin.data import batch_of, corpus_of
 from fairseq_s2sdm.plugin.flags import asked_for
@@ -23,6 +22,7 @@ from fairseq_s2sdm.plugin.needs import unmet_needs
 from s2sdm import Batch, Matcher
 from s2sdm.augmenters.base import AUGMENTERS
 from s2sdm.augmenters.storage import holds_augmenters
+from s2sdm.errors import UserError
 from s2sdm.figures import AVERAGES, Log
 from s2sdm.settings import as_flag
 

@@ -15,11 +15,10 @@ from fairseq import checkpoint_utils, utils
 from fairseq.data import Dictionary
 from fairseq.trainer import Trainer
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.models.embeddings import grown_to_fit
 from fairseq_s2sdm.text.binarized import load_dictionary
 from fairseq_s2sdm.text.settings import FolderSettings
-from s2sdm.errors import refuse_newer_format
+from s2sdm.errors import UserError, refuse_newer_format
 from s2sdm.protocols import SIDES
 from s2sdm.vocabulary import dictionary_hash
 

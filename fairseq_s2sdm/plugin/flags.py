@@ -12,8 +12,8 @@ from fairseq.tasks.translation import TranslationTask
 from fairseq.tasks.translation_multi_simple_epoch import TranslationMultiSimpleEpochTask
 from omegaconf import II
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.plugin.data import FeatureTask
+from s2sdm.errors import UserError
 
 TASKS = (TranslationTask, TranslationMultiSimpleEpochTask, FeatureTask)
 BACK_ENDS = ("pytorch_ddp", "c10d", "legacy_ddp", "no_c10d")

@@ -22,7 +22,6 @@ from omegaconf import II
 from torch import Tensor
 from torch.utils.data import ConcatDataset
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.metrics.translation import Metric, References, metrics_for, translation_metrics
 from fairseq_s2sdm.plugin.back_translated import BackTranslatedPairs
 from fairseq_s2sdm.plugin.cross_entropy import use_cheap_loss
@@ -30,14 +29,15 @@ from fairseq_s2sdm.plugin.data import batch_of, directions
 from fairseq_s2sdm.plugin.dictionaries import keep_dictionaries
 from fairseq_s2sdm.plugin.joined import join_pairs
 from fairseq_s2sdm.plugin.processor import suit_processor
+from fairseq_s2sdm.recipe.initialisation import align_start, spare_positions
+from fairseq_s2sdm.recipe.muon import leave_embeddings_to_adam
 from fairseq_s2sdm.speed import updates
-from fairseq_s2sdm.speed.initialisation import align_start, spare_positions
-from fairseq_s2sdm.speed.muon import leave_embeddings_to_adam
 from fairseq_s2sdm.speed.stepping import for_stepping
 from fairseq_s2sdm.text.folder import MONOLINGUAL, DataFolder
 from fairseq_s2sdm.text.settings import FolderSettings, TextOptions
 from s2sdm.batch import Batch
 from s2sdm.distributed import private_randomness
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

@@ -18,7 +18,6 @@ from fairseq.data import Dictionary
 from omegaconf import II
 from torch import Tensor, nn
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.models.attention_gru import AttentionGRUConfig, AttentionGRUModel
 from fairseq_s2sdm.plugin.base import anchored
 from fairseq_s2sdm.plugin.data import corpus_of
@@ -28,7 +27,7 @@ from fairseq_s2sdm.plugin.sampling import sample_targets, without_dropout
 from fairseq_s2sdm.rivals.policy_gradient import PolicyGradientCriterion
 from s2sdm.batch import Batch
 from s2sdm.distributed import private_randomness, sum_over_ranks
-from s2sdm.errors import refuse_newer_format
+from s2sdm.errors import UserError, refuse_newer_format
 from s2sdm.figures import Log
 from s2sdm.grid import Chunk, Scored, decode_grid, full_precision, score_chunks
 from s2sdm.optimiser import AugmenterOptimiser

@@ -10,12 +10,12 @@ import torch
 from fairseq.criterions import register_criterion
 from torch import Tensor, nn
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.metrics.rewards import last_tokens
 from fairseq_s2sdm.plugin.base import TrainingCriterion
 from fairseq_s2sdm.plugin.flags import Needs, TrainingCriterionConfig, unless
 from fairseq_s2sdm.plugin.model import FairseqModel
 from s2sdm.batch import Batch
+from s2sdm.errors import UserError
 from s2sdm.figures import Log
 from s2sdm.grid import Chunk, Scored, decode_grid, score_chunks
 from s2sdm.settings import flag

@@ -1,1 +1,1 @@
-"""What makes the default recipe quick: less work in an update, and more learnt from each."""
+"""The same arithmetic as fairseq's, in less time."""

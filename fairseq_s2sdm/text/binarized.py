@@ -13,8 +13,8 @@ from fairseq.binarizer import BinarizeSummary
 from fairseq.data import Dictionary, indexed_dataset
 from torch import Tensor
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import read_text
+from s2sdm.errors import UserError
 
 INDEX_HEADER_BYTES = 26
 

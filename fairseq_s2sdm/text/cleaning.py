@@ -14,8 +14,8 @@ from itertools import accumulate
 
 import regex
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.text import Example, Pair
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

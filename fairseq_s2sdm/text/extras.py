@@ -13,12 +13,12 @@ from pathlib import Path
 from fairseq.data import Dictionary
 from tqdm import tqdm
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import write_lines
 from fairseq_s2sdm.text.binarized import binarize
 from fairseq_s2sdm.text.folder import MONOLINGUAL, WORD_LIST, raw_path
 from fairseq_s2sdm.text.pipeline import TextPipeline
 from fairseq_s2sdm.text.text import Example, Pair
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

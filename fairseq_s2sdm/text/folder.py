@@ -10,7 +10,6 @@ from pathlib import Path
 from fairseq.data import Dictionary
 from torch import Tensor
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import write_lines
 from fairseq_s2sdm.text.binarized import dictionary_path, load_dictionary, load_sentences
 from fairseq_s2sdm.text.pipeline import SUBWORD_FILES, TextPipeline, shows_moses
@@ -22,6 +21,7 @@ from fairseq_s2sdm.text.settings import (
 )
 from fairseq_s2sdm.text.subwords import CONTINUED, WORD_START
 from fairseq_s2sdm.text.text import read_lines
+from s2sdm.errors import UserError
 
 SPLITS = ("train", "valid", "test")
 WORD_LIST, MONOLINGUAL = "dictionary", "monolingual"  # stored as splits are, where there are any

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import regex
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_lines
 from fairseq_s2sdm.text.readers.tables import WORKBOOKS
 from fairseq_s2sdm.text.text import ZERO_WIDTH_SPACE, normalize
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,6 @@ from typing import Any
 
 from fairseq.data import Dictionary
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text import parents
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.languages import (
@@ -25,6 +24,7 @@ from fairseq_s2sdm.text.languages import (
 )
 from fairseq_s2sdm.text.pipeline import TextPipeline, TextSettings
 from fairseq_s2sdm.text.spellings import may_be_one_language
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from langcodes.data_dicts import LANGUAGE_ALPHA3, LIKELY_SUBTAGS, MACROLANGUAGES
 from language_data.names import load_trie, normalize_name
 from language_data.util import data_filename
 
-from fairseq_s2sdm.errors import UserError
+from s2sdm.errors import UserError
 
 CHINESE = frozenset({"zh", "yue"})
 WRITTEN_WITHOUT_SPACES = CHINESE | {"ja", "th", "lo", "km", "my", "bo"}

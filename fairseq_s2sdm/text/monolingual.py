@@ -9,10 +9,10 @@ from pathlib import Path
 
 import regex
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.cleaning import MAX_CHARACTERS, ContentError, HeldOutText, spelling_of
 from fairseq_s2sdm.text.spellings import CLOSE, Spellings, require_language, sample_of
 from fairseq_s2sdm.text.text import Example
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

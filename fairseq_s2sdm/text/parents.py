@@ -19,10 +19,10 @@ from typing import Any
 from sentencepiece import SentencePieceProcessor
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import check_size, read_json, write_json
 from fairseq_s2sdm.text import parent_tags
 from fairseq_s2sdm.text.subwords import WORD_START, WholeWords
+from s2sdm.errors import UserError
 
 FAMILIES = (  # by the class of the tokeniser, which tells more than that of the model
     *("NllbTokenizer", "M2M100Tokenizer", "MBart50Tokenizer", "MBartTokenizer"),

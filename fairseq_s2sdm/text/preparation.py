@@ -16,7 +16,6 @@ import regex
 from fairseq.data import Dictionary
 from tqdm import tqdm
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import atomic_folder, write_lines
 from fairseq_s2sdm.text.binarized import binarize, build_dictionary, dictionary_path
 from fairseq_s2sdm.text.cleaning import fault_of_subwords, fault_of_text, require_some, sound_pairs
@@ -28,6 +27,7 @@ from fairseq_s2sdm.text.pipeline import SUBWORD_FILES, TextPipeline, TextSetting
 from fairseq_s2sdm.text.settings import FolderSettings
 from fairseq_s2sdm.text.subwords import learn_byte_pairs, learn_sentencepieces
 from fairseq_s2sdm.text.text import Example, Pair
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import read_text, read_versioned, write_json
 from fairseq_s2sdm.text.languages import base_language, base_language_of_format_2, folder_code
 from fairseq_s2sdm.text.pipeline import SUBWORD_FILES, TOKENIZERS, TextPipeline, TextSettings
 from fairseq_s2sdm.text.subwords import CONTINUED, WORD_START
+from s2sdm.errors import UserError
 
 SETTINGS_FILE = "s2sdm.json"
 # 2 adds jieba. 3 adds the checksum, dictionaries that hold invisible marks of spelling, and

@@ -18,10 +18,10 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[att
 from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import get_pair_statistics, replace_pair, update_pair_statistics
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import read_text, write_lines
 from fairseq_s2sdm.text.cleaning import MAX_SUBWORDS
 from fairseq_s2sdm.text.text import Pair
+from s2sdm.errors import UserError
 from s2sdm.vocabulary import CONTINUED, WORD_START
 
 logger = logging.getLogger(__name__)

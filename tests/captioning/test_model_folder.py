@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from fairseq_s2sdm import Captioner, UserError
-from fairseq_s2sdm.inference.checkpoint_file import copy_weights
+from fairseq_s2sdm.translating.checkpoint_file import copy_weights
 from tests import toy
 from tests.captioning import scenes
 

@@ -10,10 +10,10 @@ from fairseq_s2sdm import Translator
 from fairseq_s2sdm.cli.main import main
 from fairseq_s2sdm.colleagues.drafts import Drafter
 from fairseq_s2sdm.colleagues.server import create_app
-from fairseq_s2sdm.inference import translator
-from fairseq_s2sdm.inference.card import Card, Score
 from fairseq_s2sdm.text.habits import habits_in
-from tests.inference.test_keeping import Scripted, data, word_for_word  # noqa: F401
+from fairseq_s2sdm.translating import translator
+from fairseq_s2sdm.translating.card import Card, Score
+from tests.translating.test_keeping import Scripted, data, word_for_word  # noqa: F401
 
 WORD_LIST = {"en": ["house", "house", "to run"], "twi": ["fie", "ɔdan", "tu mmirika"]}
 

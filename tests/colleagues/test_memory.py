@@ -15,8 +15,8 @@ from fairseq_s2sdm.cli.main import main
 from fairseq_s2sdm.colleagues.drafts import Line, Segment
 from fairseq_s2sdm.colleagues.memory import Memory
 from fairseq_s2sdm.colleagues.sheet import review_sheet
-from fairseq_s2sdm.inference.translator import Translation
 from fairseq_s2sdm.text.habits import Habits
+from fairseq_s2sdm.translating.translator import Translation
 from tests.text.preparing import PAIRS, full_disk, write_sides
 
 LANGUAGES = ["en", "twi"]

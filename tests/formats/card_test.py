@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from fairseq_s2sdm.inference.card import CARD_FILE, Card, Score
 
 from fairseq_s2sdm import UserError
-from fairseq_s2sdm.inference.card import CARD_FILE, Card, Score
 from fairseq_s2sdm.text.folder import DataFolder
 
 STORED = Path(__file__).with_name("card_v1")

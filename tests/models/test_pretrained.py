@@ -16,13 +16,13 @@ from fairseq.sequence_generator import SequenceGenerator
 
 from fairseq_s2sdm import Translator, UserError
 from fairseq_s2sdm.cli.main import main
-from fairseq_s2sdm.experiments.datasets import open_dataset
-from fairseq_s2sdm.experiments.fine_tuning import open_start, warn_of_forgotten_parent
-from fairseq_s2sdm.experiments.flags import as_words
-from fairseq_s2sdm.inference.checkpoint_file import read_checkpoint, write_checkpoint
-from fairseq_s2sdm.inference.checkpoints import Checkpoint, export_model
 from fairseq_s2sdm.plugin.model import FairseqModel
 from fairseq_s2sdm.text.parents import ParentPieces, symbols_of
+from fairseq_s2sdm.training.datasets import open_dataset
+from fairseq_s2sdm.training.fine_tuning import open_start, warn_of_forgotten_parent
+from fairseq_s2sdm.training.flags import as_words
+from fairseq_s2sdm.translating.checkpoint_file import read_checkpoint, write_checkpoint
+from fairseq_s2sdm.translating.checkpoints import Checkpoint, export_model
 from s2sdm.vocabulary import WordStarts, ordinary_tokens
 from tests import toy
 from tests.parents import FAMILIES, write_parent

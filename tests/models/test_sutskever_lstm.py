@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from fairseq_s2sdm.inference.checkpoints import Checkpoint
 from fairseq_s2sdm.models.sutskever_lstm import SutskeverLSTMConfig, SutskeverLSTMModel
+from fairseq_s2sdm.translating.checkpoints import Checkpoint
 from tests import toy
 
 WORDS = toy.dictionary_of("abcd")

@@ -8,8 +8,8 @@ import torch
 from fairseq import checkpoint_utils, tasks
 
 from fairseq_s2sdm import Translator, UserError
-from fairseq_s2sdm.inference.checkpoints import export_model, require_trained_on
 from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.translating.checkpoints import export_model, require_trained_on
 from tests import toy
 from tests.commands import run
 

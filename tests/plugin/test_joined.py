@@ -1,6 +1,6 @@
 import pytest
 
-from fairseq_s2sdm.text import recipe
+from fairseq_s2sdm.recipe.values import joined_share
 from tests import toy
 
 FLAGS = f"{toy.MLE} --task s2sdm_translation --batch-size 7"
@@ -38,6 +38,6 @@ def test_no_row_outgrows_the_model(tmp_path):
     assert max(batch["target"].size(1) for batch in batches) <= 12
 
 
-@pytest.mark.parametrize(("valid", "flags"), [(9, ""), (11, ""), (17, "0.50"), (90, "0.70")])
-def test_the_recipe_joins_only_for_longer_validation_text(valid, flags):
-    assert recipe.joining_flags(10, valid) == (flags and f"--joined-share {flags}")
+@pytest.mark.parametrize(("valid", "share"), [(9, 0), (11, 0), (17, 0.5), (90, 0.7)])
+def test_the_recipe_joins_only_for_longer_validation_text(valid, share):
+    assert joined_share(10, valid) == share

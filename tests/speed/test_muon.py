@@ -4,7 +4,7 @@ import pytest
 import torch
 from fairseq.optim.adam import Adam
 
-from fairseq_s2sdm.speed import muon
+from fairseq_s2sdm.recipe import muon
 from tests import toy
 
 

@@ -13,8 +13,8 @@ import torch
 from fairseq_s2sdm import Translator
 from tests import toy
 from tests.commands import logged, run
-from tests.inference.stock_models import detokenised
 from tests.text.preparing import write_sides
+from tests.translating.stock_models import detokenised
 
 pytestmark = pytest.mark.slow
 

@@ -3,11 +3,11 @@
 import pytest
 import sacrebleu
 
-from fairseq_s2sdm.experiments.datasets.text import TextDataset
 from fairseq_s2sdm.files import write_lines
 from fairseq_s2sdm.metrics.translation import metrics_for
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.settings import TextOptions
+from fairseq_s2sdm.training.datasets.text import TextDataset
 from tests.text.preparing import prepare, prepare_pairs, through_ids, write_sides
 
 PAIRS = [

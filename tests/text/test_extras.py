@@ -7,11 +7,11 @@ import unicodedata
 import pytest
 from fairseq import tasks
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.demo_corpus import generate
 from fairseq_s2sdm.text.folder import MONOLINGUAL
 from fairseq_s2sdm.text.readers.extras import ExtraFiles
 from fairseq_s2sdm.text.senses import senses
+from s2sdm.errors import UserError
 from tests import toy
 from tests.text.preparing import contents, prepare, write_sides
 

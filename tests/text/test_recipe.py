@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairseq_s2sdm.text.recipe import default_updates
+from fairseq_s2sdm.recipe.values import default_updates
 from fairseq_s2sdm.text.subwords import default_subwords
 
 

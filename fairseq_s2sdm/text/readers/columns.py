@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations, product
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.languages import language_coded, language_meant
 from fairseq_s2sdm.text.readers.headings import (
     ARROW,
@@ -27,6 +26,7 @@ from fairseq_s2sdm.text.readers.headings import (
 )
 from fairseq_s2sdm.text.readers.tables import Row, Table
 from fairseq_s2sdm.text.spellings import are_sentences, likeness
+from s2sdm.errors import UserError
 
 MAX_TITLE_ROWS = 20
 CORRECTION = "correction"  # in the heading of a review sheet's last column

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.cleaning import into_splits
 from fairseq_s2sdm.text.content import CorpusFile, checked
 from fairseq_s2sdm.text.readers.pairs import read_table
 from fairseq_s2sdm.text.readers.sides import pairs_of, read_prefix, side_file, with_ranges_joined
 from fairseq_s2sdm.text.spellings import Spellings
 from fairseq_s2sdm.text.text import Example, Numbered
+from s2sdm.errors import UserError
 
 
 def read_corpus(

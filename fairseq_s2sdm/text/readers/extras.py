@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.cleaning import HeldOutText
 from fairseq_s2sdm.text.extras import Extras
 from fairseq_s2sdm.text.languages import folder_code, language_meant
@@ -14,6 +13,7 @@ from fairseq_s2sdm.text.readers.sides import RANGE
 from fairseq_s2sdm.text.readers.word_lists import read_word_list
 from fairseq_s2sdm.text.spellings import Spellings
 from fairseq_s2sdm.text.text import Example
+from s2sdm.errors import UserError
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import re
 from itertools import pairwise
 from pathlib import Path
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_chunks, file_lines
 from fairseq_s2sdm.text.text import normalize
+from s2sdm.errors import UserError
 
 IN_XML = "(?=<)(?s:.*?)<"
 TIMES = r"([\d:.,]{7,} *--> |[\d:]{7,}\.\d+,[\d:]{7,}\.\d+\s*$)"

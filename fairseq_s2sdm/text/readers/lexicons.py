@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_lines
 from fairseq_s2sdm.text.readers.tables import Table, keyed_table
+from s2sdm.errors import UserError
 
 FIELD = re.compile(r"^\\(\S+)(.*(?:\n(?!\\).*)*)", re.M)  # it runs on to the next marker
 # MDF fixes only English. A file does not say which its national and regional languages are.

@@ -13,12 +13,12 @@ from xml.parsers import expat
 
 import regex
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_chunks
 from fairseq_s2sdm.text.languages import language_coded
 from fairseq_s2sdm.text.readers.lexicons import lift_senses
 from fairseq_s2sdm.text.readers.tables import Table, keyed_table
 from fairseq_s2sdm.text.text import normalize
+from s2sdm.errors import UserError
 
 MAX_DEPTH = 100
 # These stand for the original file's markup: around text, or in the place of something.

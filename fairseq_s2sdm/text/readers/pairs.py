@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, dropwhile, islice, zip_longest
 from pathlib import Path
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.languages import language_meant
 from fairseq_s2sdm.text.readers.columns import MAX_TITLE_ROWS, Layout, find_layout
 from fairseq_s2sdm.text.readers.formats import format_of
@@ -23,6 +22,7 @@ from fairseq_s2sdm.text.readers.tables import (
 )
 from fairseq_s2sdm.text.spellings import Spellings
 from fairseq_s2sdm.text.text import Numbered, Pair, normalize
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import file_chunks
 from fairseq_s2sdm.text.readers.tables import Table, keyed_table
+from s2sdm.errors import UserError
 
 MAX_DEPTH = 20
 LIST_ITEMS = 10  # a list of tokens must not make a column of each

@@ -6,10 +6,10 @@ from collections.abc import Sequence, Sized
 from itertools import count, pairwise
 from pathlib import Path
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.readers.formats import format_of, plain_lines
 from fairseq_s2sdm.text.readers.markup import talk_segments
 from fairseq_s2sdm.text.text import Example, Numbered, Pair
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

@@ -13,9 +13,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.files import MAX_LINE_BYTES, check_size, file_chunks, file_lines
 from fairseq_s2sdm.text.text import normalize
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

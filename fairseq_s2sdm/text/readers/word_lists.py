@@ -4,7 +4,6 @@ import logging
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from fairseq_s2sdm.errors import UserError
 from fairseq_s2sdm.text.cleaning import HeldOutText, fault_of_text
 from fairseq_s2sdm.text.content import CorpusFile, checked_entries
 from fairseq_s2sdm.text.readers.corpus import read_examples
@@ -12,6 +11,7 @@ from fairseq_s2sdm.text.readers.sides import pairs_of
 from fairseq_s2sdm.text.senses import senses, word_shares
 from fairseq_s2sdm.text.spellings import Spellings
 from fairseq_s2sdm.text.text import Pair
+from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""Several runs side by side: their plan, their scores, the verdict and the report."""

@@ -1,3 +1,0 @@
-from s2sdm.errors import UserError
-
-__all__ = ["UserError"]

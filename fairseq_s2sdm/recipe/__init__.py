@@ -1,0 +1,1 @@
+"""The default recipe: its values, its optimiser, and the way that its model starts."""

@@ -1,0 +1,1 @@
+"""One run through the real `fairseq-train`: its plan, its launch, and its model folder."""

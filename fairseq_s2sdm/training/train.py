@@ -1,0 +1,110 @@
+"""The job of `s2sdm train`: one run, exported as a model folder."""
+
+import contextlib
+import logging
+import shutil
+from dataclasses import fields, replace
+from pathlib import Path
+
+from fairseq_s2sdm.files import file_lines, require_vacant
+from fairseq_s2sdm.plugin.matching_flags import settings_in_force
+from fairseq_s2sdm.recipe.values import Model, Training
+from fairseq_s2sdm.training.account import account_of, use_of
+from fairseq_s2sdm.training.back_translation import back_translate
+from fairseq_s2sdm.training.datasets.base import Dataset, Json
+from fairseq_s2sdm.training.datasets.text import TextDataset
+from fairseq_s2sdm.training.decoding import translations_file
+from fairseq_s2sdm.training.finished import read_run
+from fairseq_s2sdm.training.flags import Flags
+from fairseq_s2sdm.training.plan import FINETUNE, check_with_fairseq, plan_training
+from fairseq_s2sdm.training.run import Run
+from fairseq_s2sdm.training.scheduler import finish_runs, job_environments
+from fairseq_s2sdm.translating.card import Card, Score, shareable_word_list
+from fairseq_s2sdm.translating.translator import Translator
+from s2sdm.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+ALSO_RECORDED = ("max_update", "warmup_updates", "joined_share", "seed", "criterion")
+
+
+def train_model(dataset: Dataset, out: Path, given: Flags, start: Path | None = None) -> str:
+    """Returns an account of the model. Until it is written, the run lives in OUT.training."""
+    require_vacant(out)
+    run = plan_training(dataset, out, given, start)
+    back_translate(run)
+    bound = "at most " * ("--patience" in given)
+    logger.info(f"Training for {bound}{run.planned_updates:,} updates. The log is {run.log_file}")
+    (environment,) = job_environments(1, 1, cpu="--cpu" in given)
+    del environment["CUDA_VISIBLE_DEVICES"]  # --distributed-world-size may ask for several
+    finish_runs([run], [environment])
+    if run.failure:
+        raise UserError(f"training failed, so {out} was not written: {run.failure}")
+
+    finished = read_run(run)
+    # Not inside the model folder, which is made to be shared: the log has paths and sentences.
+    log = out.resolve().with_name(f"{out.resolve().name}.train.log")
+    account = [account_of(finished)]
+    if isinstance(run.dataset, TextDataset):
+        split = "test" if run.tested else "valid"
+        outputs = list(file_lines(translations_file(run.folder, split)))
+        card = replace(_card_of(run.dataset, split, outputs), recipe=_recipe_of(run))
+        card.save(finished.checkpoint.parent)
+        if run.flags.get(FINETUNE):
+            account.append(_against_start(run.dataset, run.flags, split, outputs))
+    run.dataset.export(finished.checkpoint, finished.choice.length_penalty, out)
+    _clear_away(run, log)
+    with contextlib.suppress(OSError):  # it still holds a run with other settings
+        run.folder.parent.rmdir()
+    return "\n".join([*account, f"Log: {log}"])
+
+
+def _card_of(dataset: TextDataset, split: str, outputs: list[str]) -> Card:
+    _, scored, references = dataset.scored_rows(outputs, split)
+    chrf = dataset.metrics["chrf++"].corpus_score(scored, references)
+    use = use_of(chrf, dataset.wholeness(outputs, split)["untranslated_chrf++"])
+    scores = {dataset.folder.direction: Score(split, len(scored), round(chrf, 2), use)}
+    return Card(scores, shareable_word_list(dataset.folder))
+
+
+def _recipe_of(run: Run) -> Json:
+    """As fairseq read them, and so with the user's own in the place of ours. None is a path."""
+    parsed = check_with_fairseq(run.flags, run.dataset, "this run")
+    names = [field.name for values in (Model, Training) for field in fields(values)]
+    values = {name: getattr(parsed, name, None) for name in (*names, *ALSO_RECORDED)}
+    if parsed.criterion == "distribution_matching":
+        values |= settings_in_force(parsed, images=False)
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _against_start(dataset: TextDataset, flags: Flags, split: str, outputs: list[str]) -> str:
+    """The old model translates as its users know it, with its own dictionaries and search."""
+    data, measure = dataset.folder, dataset.measure
+    source, target = data.source_lang, data.target_lang
+    options = replace(data.options, references={}, source_lang=source, target_lang=target)
+    device = "cpu" if "--cpu" in flags else None
+    try:
+        start = Translator(str(flags[FINETUNE]), options=options, device=device)
+        earlier = start.translate(data.sources(split))
+    except UserError as problem:  # as when it has other languages
+        return f"The model that it started from was not scored: {problem}\n"
+    old, new = (
+        round(measure.score(measure.statistics(*dataset.scored_rows(own, split)[1:])), 2)
+        for own in (earlier, outputs)
+    )
+    name = "test" if split == "test" else "validation"
+    both = f"{measure.name} {new:.2f} against {old:.2f} on the same {name} set"
+    if new >= old:
+        return f"This model is no worse than the one that it started from: {both}.\n"
+    return (
+        f"This model is WORSE than the one that it started from: {both}. Keep the old one, and "
+        "give corrections to translate --memory.\n"
+    )
+
+
+def _clear_away(run: Run, log: Path) -> None:
+    if run.reverse:
+        _clear_away(run.reverse, log)
+    with log.open("ab") as kept:
+        kept.write(run.log_file.read_bytes())
+    shutil.rmtree(run.folder)

@@ -1,0 +1,63 @@
+"""What a model folder tells those who did not train it: its score, word list and recipe."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fairseq_s2sdm.files import read_versioned, write_json
+from fairseq_s2sdm.text.folder import WORD_LIST, DataFolder, raw_path
+from fairseq_s2sdm.text.readers.headings import is_short
+from fairseq_s2sdm.text.text import Pair, read_lines
+
+CARD_FILE = "s2sdm-card.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Score:
+    split: str  # "test" or "valid"
+    lines: int
+    chrf: float  # chrF++
+    use: str  # a sentence on what such a model is good for
+
+
+@dataclass(frozen=True)
+class Card:
+    scores: dict[str, Score] = field(default_factory=dict)  # by direction
+    word_list: dict[str, list[str]] = field(default_factory=dict)  # a column for each language
+    recipe: dict[str, Any] = field(default_factory=dict)  # the values that trained it, for a reader
+
+    @classmethod
+    def find(cls, model: Path, data: DataFolder) -> "Card":
+        """Beside the weights. Without the file it has the word list of any data at hand."""
+        if (file := (model if model.is_dir() else model.parent) / CARD_FILE).is_file():
+            return read_versioned(file, FORMAT_VERSION, _parse)
+        return cls(word_list=shareable_word_list(data))
+
+    def entries(self, source: str, target: str) -> list[Pair]:
+        columns = (self.word_list.get(language, []) for language in (source, target))
+        return list(zip(*columns, strict=False))
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / CARD_FILE, {"format_version": FORMAT_VERSION, **asdict(self)})
+
+
+def shareable_word_list(data: DataFolder) -> dict[str, list[str]]:
+    """Without the entries that give away a sentence of the training pairs."""
+    languages = data.source_lang, data.target_lang
+    files = [raw_path(data.path, part, own) for part in (WORD_LIST, "train") for own in languages]
+    if not all(map(Path.is_file, files)):
+        return {}
+    sources, targets, *training = map(read_lines, files)
+    private = {line.casefold() for side in training for line in side if not is_short(line)}
+    entries = zip(sources, targets, strict=True)
+    kept = [entry for entry in entries if private.isdisjoint(map(str.casefold, entry))]
+    return {language: [entry[side] for entry in kept] for side, language in enumerate(languages)}
+
+
+def _parse(record: dict[str, Any]) -> Card:
+    return Card(
+        {direction: Score(**score) for direction, score in dict(record["scores"]).items()},
+        {language: list(map(str, own)) for language, own in dict(record["word_list"]).items()},
+        dict(record.get("recipe", {})),
+    )

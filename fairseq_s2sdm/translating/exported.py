@@ -1,0 +1,250 @@
+"""A folder for CTranslate2: writing one from a checkpoint, and searching with it.
+
+CTranslate2 loads the folder by itself. Beside its files are those of a model folder that process
+text, and a record of how to decode.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from fairseq.models.transformer import TransformerModelBase
+
+from fairseq_s2sdm.files import read_versioned, write_json
+from fairseq_s2sdm.models.pretrained import PretrainedModel
+from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.text.settings import TextOptions
+from fairseq_s2sdm.translating.card import Card
+from fairseq_s2sdm.translating.checkpoints import Checkpoint
+from fairseq_s2sdm.translating.ensemble import TEMPERATURE, TOP_TOKENS, Beam
+from fairseq_s2sdm.translating.practice import Practice, save_practices
+from s2sdm.errors import UserError
+
+RECORD_FILE = "s2sdm-export.json"
+FORMAT_VERSION = 1
+
+ACTIVATIONS = {  # fairseq's names, then CTranslate2's
+    "relu": "RELU",
+    "gelu": "GELU",
+    "gelu_accurate": "GELUTanh",
+    "gelu_fast": "GELUTanh",
+}
+SENTENCES_AT_ONCE = 16  # on a CPU, more no longer fit its caches
+# Without VNNI, a CPU adds two products of a byte and a weight in 16 bits. CTranslate2's own
+# weights, up to 127, overflow there, which makes the error of a log-probability four times ours.
+LARGEST_INT8_WEIGHT = 63
+PROBE_SUBWORDS = 8
+PROBE_TOLERANCE = 1e-3  # nats a subword, far above the rounding of 32 bits
+
+
+def is_exported(path: Path | str) -> bool:
+    return (Path(path) / RECORD_FILE).is_file()
+
+
+class ExportedModel:
+    """Stands in for an `Ensemble` of one model, as far as translating goes."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path | str],
+        data: DataFolder | Path | str | None = None,
+        options: TextOptions | None = None,
+        device: torch.device | str | None = None,
+    ) -> None:
+        folder = Path(next(filter(is_exported, paths)))
+        if len(paths) > 1:
+            raise UserError(f"{folder} is exported, and CTranslate2 has no ensembles")
+        if data is not None:
+            raise UserError(f"{folder} holds its own dictionaries: leave out --data")
+        languages = read_versioned(folder / RECORD_FILE, FORMAT_VERSION, self._read_record)
+        self.data = DataFolder.open(folder, options)
+        if (self.data.source_lang, self.data.target_lang) != languages:
+            raise UserError(f"{folder} translates {' to '.join(languages)}, not the other way")
+        self._device = torch.device(device or "cpu")
+        self._translator = self._load()
+
+    def _load(self) -> Any:
+        try:
+            return _ctranslate2().Translator(
+                str(self.data.path),
+                self._device.type,
+                device_index=self._device.index or 0,
+                intra_threads=torch.get_num_threads(),
+            )
+        except (RuntimeError, ValueError) as error:
+            raise UserError(f"CTranslate2 cannot load {self.data.path} ({error})") from None
+
+    def _read_record(self, record: dict[str, Any]) -> tuple[str, str]:
+        self.lenpen = float(record["length_penalty"])
+        self.max_len = float(record["max_len_a"]), int(record["max_len_b"])
+        self.longest_source = int(record["longest_source"])
+        self.longest_target = int(record["longest_target"])
+        return record["source"]["language"], record["target"]["language"]
+
+    def practice(self) -> Practice:
+        return Practice.find(self.data.path, self.data)
+
+    def search(self, sources: Sequence[list[str]], beam: int, longest: int) -> list[Beam]:
+        """As `Ensemble.search`. If more than a beam have ended, it keeps the best by `lenpen`."""
+        at_once = SENTENCES_AT_ONCE if self._device.type == "cpu" else 0
+        settings = {"beam_size": beam, "num_hypotheses": beam, "max_batch_size": at_once}
+        return self._translate(self._translator, sources, longest, self.lenpen, settings)
+
+    def sample(
+        self, sources: Sequence[list[str]], count: int, longest: int, seed: int
+    ) -> list[Beam]:
+        """CTranslate2 reads its seed once in each thread, and a new translator has new threads."""
+        _ctranslate2().set_random_seed(seed)
+        settings = {
+            "beam_size": 1,
+            "num_hypotheses": count,
+            "sampling_topk": min(TOP_TOKENS, len(self.data.target_dictionary)),
+            "sampling_temperature": TEMPERATURE,
+        }
+        return self._translate(self._load(), sources, longest, 0.0, settings)
+
+    def token_scores(self, source: list[str], targets: Sequence[list[str]]) -> list[list[float]]:
+        results = self._translator.score_batch([source] * len(targets), targets)
+        return [result.log_probs for result in results]
+
+    def _translate(
+        self,
+        translator: Any,
+        sources: Sequence[list[str]],
+        longest: int,
+        lenpen: float,
+        settings: dict[str, Any],
+    ) -> list[Beam]:
+        id_of = self.data.target_dictionary.indices.__getitem__
+        results = translator.translate_batch(
+            sources,
+            length_penalty=lenpen,
+            max_decoding_length=min(longest, self.longest_target),
+            return_scores=True,
+            return_end_token=True,
+            **settings,
+        )
+        return [
+            [
+                (list(map(id_of, subwords)), penalised * len(subwords) ** lenpen)
+                for subwords, penalised in zip(result.hypotheses, result.scores, strict=True)
+            ]
+            for result in results
+        ]
+
+
+def write_ctranslate2(checkpoint: Checkpoint, folder: Path, *, int8: bool = False) -> None:
+    """Into an empty folder. CTranslate2's own converter would load the checkpoint unguarded."""
+    _ctranslate2()
+    data, model = checkpoint.data, checkpoint.model()
+    if isinstance(model, PretrainedModel):
+        raise UserError(f"{checkpoint.path} has a Hugging Face parent: use --to transformers")
+    if not isinstance(model, TransformerModelBase):
+        raise UserError(
+            f"{checkpoint.path} holds the architecture {type(model).__name__}, and only a "
+            "Transformer goes to CTranslate2. s2sdm translate takes it as it is."
+        )
+    data.source_pipeline.encode("a")  # without the subword model, this says how to name it
+    try:
+        _write_transformer(model, data, folder)
+        agrees = _gives_same_probabilities(model, data, folder)
+    except (AttributeError, KeyError, RuntimeError, ValueError):  # a part is missing or misshapen
+        agrees = False
+    if not agrees:
+        raise UserError(
+            f"CTranslate2 cannot reproduce the Transformer in {checkpoint.path}. It lacks options "
+            "such as --adaptive-softmax-cutoff, --cross-self-attention and --scale-attn, and the "
+            "layers of plugins. s2sdm translate takes the model as it is."
+        )
+    if int8:
+        _write_transformer(model, data, folder, int8=True)
+    data.save_text_processing(folder)
+    Card.find(checkpoint.path, data).save(folder)
+    save_practices(folder, {data.direction: Practice.find(checkpoint.path.parent, data)})
+    write_json(folder / RECORD_FILE, _record(checkpoint, model))
+
+
+def _record(checkpoint: Checkpoint, model: TransformerModelBase) -> dict[str, Any]:
+    limits = zip(model.max_positions(), checkpoint.task().max_positions(), strict=True)
+    longest_source, longest_target = (min(both) - 1 for both in limits)  # less the end mark
+    return {
+        "format_version": FORMAT_VERSION,
+        "length_penalty": checkpoint.lenpen,
+        "max_len_a": checkpoint.max_len[0],
+        "max_len_b": checkpoint.max_len[1],
+        "longest_source": longest_source,
+        "longest_target": longest_target,
+        "source": checkpoint.data.source_pipeline.portable_rules(),
+        "target": checkpoint.data.target_pipeline.portable_rules(),
+    }
+
+
+@torch.no_grad()
+def _write_transformer(
+    model: TransformerModelBase, data: DataFolder, folder: Path, *, int8: bool = False
+) -> None:
+    from ctranslate2 import specs
+    from ctranslate2.converters.fairseq import set_transformer_decoder, set_transformer_encoder
+
+    def shape(stack: Any) -> dict[str, Any]:
+        return {
+            "num_layers": len(stack.layers),
+            "num_heads": stack.layers[0].self_attn.num_heads,
+            "pre_norm": stack.layers[0].normalize_before,
+            "no_final_norm": stack.layer_norm is None,
+            "activation": specs.Activation[ACTIVATIONS[stack.cfg.activation_fn]],
+            "layernorm_embedding": stack.layernorm_embedding is not None,
+        }
+
+    model.requires_grad_(False)
+    spec = specs.TransformerSpec(
+        specs.TransformerEncoderSpec(**shape(model.encoder)),
+        specs.TransformerDecoderSpec(**shape(model.decoder)),
+    )
+    set_transformer_encoder(spec.encoder, model.encoder)
+    set_transformer_decoder(spec.decoder, model.decoder)
+    spec.register_source_vocabulary(data.source_dictionary.symbols)
+    spec.register_target_vocabulary(data.target_dictionary.symbols)
+    # fairseq ends each source with the end mark, and starts each target with it.
+    spec.config.add_source_eos, spec.config.decoder_start_token = True, spec.config.eos_token
+    if int8:
+        specs.model_spec.visit_spec(spec, _quantise)
+    spec.validate()
+    spec.optimize()
+    spec.save(str(folder))
+
+
+def _quantise(layer: Any, name: str, weight: Any) -> None:
+    """Each row of a matrix has its own scale."""
+    if name.endswith("/weight"):
+        layer.weight_scale = LARGEST_INT8_WEIGHT / np.abs(weight).max(axis=1).clip(min=1e-6)
+        layer.weight = np.rint(weight * layer.weight_scale[:, None]).astype(np.int8)
+
+
+@torch.no_grad()
+def _gives_same_probabilities(model: TransformerModelBase, data: DataFolder, folder: Path) -> bool:
+    """On one pair. fairseq has many options, and a layer left out would otherwise go unnoticed."""
+    dictionaries = data.source_dictionary, data.target_dictionary
+    length = min(PROBE_SUBWORDS, min(model.max_positions()) - 1)
+    pair = [each.symbols[each.nspecial :][:length] for each in dictionaries]
+    source, target = (
+        torch.tensor([[*map(each.index, subwords), each.eos()]])
+        for each, subwords in zip(dictionaries, pair, strict=True)
+    )
+    output = model(source, torch.tensor([source.size(1)]), target.roll(1, dims=1))
+    expected = model.get_normalized_probs(output, log_probs=True).gather(2, target.unsqueeze(2))
+    (found,) = _ctranslate2().Translator(str(folder)).score_batch([pair[0]], [pair[1]])
+    return torch.allclose(torch.tensor(found.log_probs), expected.flatten(), atol=PROBE_TOLERANCE)
+
+
+def _ctranslate2() -> ModuleType:
+    try:
+        import ctranslate2
+    except ImportError:
+        raise UserError(
+            'this needs CTranslate2: pip install "fairseq-s2sdm[ctranslate2]"'
+        ) from None
+    return ctranslate2
