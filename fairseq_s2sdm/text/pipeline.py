@@ -72,6 +72,11 @@ class TextPipeline:
             is_target = settings.tokenizer == "parent_target"
             self.segmenter = ParentPieces(subword_file, is_target=is_target)
 
+    @property
+    def lacks_subword_model(self) -> bool:
+        """As that of a plain data-bin does. It can then decode, but not encode."""
+        return bool(self.settings.subwords) and not self.subword_file
+
     def encode(self, raw: str) -> str:
         """Space-separated subwords."""
         return self.segmenter.split(self.words(raw))

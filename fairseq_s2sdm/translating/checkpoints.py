@@ -152,7 +152,7 @@ def export_model(
     """Writes the folder `out`, which can be moved and shared. It must not exist, or be empty."""
     opened = Checkpoint.open(checkpoint, data)
     opened.model()  # weights that do not fit the dictionaries fail here, not for the recipient
-    if data.source_pipeline.settings.subwords and not data.source_pipeline.subword_file:
+    if data.source_pipeline.lacks_subword_model:
         logger.warning(f"{out} lacks the subword model: translate needs it named by a flag")
     saved = read_checkpoint(opened.path)
     saved["task_state"] = {**saved.get("task_state", {}), RECORD: record_of(opened.data)}

@@ -72,7 +72,7 @@ def _untranslated(pool: Pool, row: int, candidate: Candidate) -> list[str]:
     words = (w for w in WORD.findall(sentence.shown) if not (names_unknown and is_capitalised(w)))
     copied = {*map(str.casefold, words)} & {*WORD.findall(candidate.draft.text.casefold())}
     long = (word for word in copied if len(word) >= JUDGED_LETTERS and word.isalpha())
-    return [word for word in long if len(mender.target.encode(word).split()) > 1]
+    return [word for word in long if word not in mender.whole_words]
 
 
 def trust_after(warnings: Iterable[str]) -> float:

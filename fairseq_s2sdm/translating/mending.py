@@ -67,6 +67,7 @@ class Mender:
         self.space = "" if self.target.language in WRITTEN_WITHOUT_SPACES else " "
         self.stops = {*".!?;:,"} & {*"".join(self.target.vocabulary)} if self.space else set()
         self.has_capitals = any(is_capitalised(s.lstrip("▁")) for s in self.target.vocabulary)
+        self.whole_words = {symbol.removeprefix("▁") for symbol in self.target.vocabulary}
 
     def draft(self, output: str, sentence: Sentence) -> Draft:
         straight = without_loops(output, sentence.repetition)
@@ -188,7 +189,6 @@ class Mender:
 
     def _with_item(self, text: str, item: Kept, sentence: Sentence, *, ask: bool) -> str:
         """In place of the word that the model wrote for it, or else where it reads best."""
-        source, target = sentence.subwords, self.target.encode(text).split()
         places = sorted(_places(text), key=lambda place: abs(place - item.place * len(text)))
         # Beside another number, it could be read as its thousands.
         places = [p for p in places if not DIGIT.search(text, max(p - 1, 0), p + 2)] or places
@@ -196,8 +196,11 @@ class Mender:
             _edited(text, [self._insertion(p, item.shown)])
             for p in places[: MOST_PLACES if ask else 1]
         ]
-        encoded = [self.target.encode(option).split() for option in options]
-        if not (text and ask) or max(map(len, encoded)) > self.longest:
+        if not (text and ask) or self.target.lacks_subword_model:
+            return options[0]
+        source = sentence.subwords
+        target, *encoded = (self.target.encode(each).split() for each in (text, *options))
+        if max(map(len, encoded)) > self.longest:
             return options[0]
         if span := self._rendering(text, target, item, sentence):
             return _edited(text, [(*span, item.shown)])

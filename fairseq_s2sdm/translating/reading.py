@@ -145,7 +145,7 @@ class Reader:
 
     def _with_familiar_start(self, text: str) -> tuple[str, bool]:
         """A common word that has seldom begun a sentence looks like a name, and would be copied."""
-        if first := FIRST_WORD.match(text):
+        if self.habits.copies_names and (first := FIRST_WORD.match(text)):
             usual = self.usual_case.get(first[1].casefold(), first[1])
             if usual.islower() and len(self.subwords(usual)) < len(self.subwords(first[1])):
                 return text.replace(first[1], usual, 1), True

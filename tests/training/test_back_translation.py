@@ -111,7 +111,9 @@ def test_the_first_proposal_is_fairseqs_greedy_output_and_the_others_differ(tmp_
     toy.train(data.path, flags, tmp_path)
     reverse = Checkpoint.open(tmp_path / "checkpoint_last.pt")
     proposed = [line.split("\t") for line in propose_sources(reverse, torch.device("cpu"))]
-    greedy = Translator(reverse.path, beam=1).translate_split(MONOLINGUAL)
+    texts = [data.target_dictionary.string(ids).split() for ids in data.target_ids(MONOLINGUAL)]
+    beams = Translator(reverse.path).ensemble.search(texts, beam=1, longest=20)
+    greedy = [data.source_dictionary.string(torch.tensor(ids)) for ((ids, _),) in beams]
     # Where greedy search loops, a sample takes its place.
     ending = [row for row, text in enumerate(greedy) if 0 < len(text.split()) < 8]
     assert len(ending) > 30
