@@ -23,6 +23,8 @@ from fairseq_s2sdm.training.methods import METHODS, select_methods
 from fairseq_s2sdm.training.run import Run
 from s2sdm.errors import UserError
 
+MOST_MINUTES = 1_000_000
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -35,6 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--config", type=Path, metavar="FILE", help="YAML that adds variants and grids of settings")
     add("--seeds", type=positive_integer, default=3, metavar="K", help="default: %(default)s")
+    add(
+        "--cpu-minutes",
+        type=minutes,
+        metavar="N",
+        help="give each run the updates that take this long (default: the same updates for all)",
+    )
     add(
         "--jobs",
         type=positive_integer,
@@ -60,6 +68,8 @@ def run(args: argparse.Namespace) -> None:
         seeds=args.seeds,
         given=given,
         start=args.start,
+        cpu_minutes=args.cpu_minutes,
+        jobs=args.jobs,
     )
     if args.list:
         print(list_runs(plan))
@@ -74,6 +84,12 @@ def run(args: argparse.Namespace) -> None:
         print(printed_summary(collect(plan)))
         print(f"\nReport: {args.out / REPORT_FILE}", flush=True)
         _raise_failures(plan.runs)
+
+
+def minutes(text: str) -> float:
+    if not 0 < (count := float(text)) <= MOST_MINUTES:
+        raise argparse.ArgumentTypeError(f"{text} is not above 0 and at most {MOST_MINUTES:,}")
+    return count
 
 
 def _raise_failures(runs: Sequence[Run]) -> None:

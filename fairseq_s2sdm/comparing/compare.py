@@ -41,8 +41,9 @@ def do_runs(plan: Plan, runs: Sequence[Run], jobs: int | None) -> None:
         return
     environments = job_environments(len(left), jobs, cpu="--cpu" in left[0].flags)
     device = "GPU" if environments[0]["CUDA_VISIBLE_DEVICES"] else "CPU"
+    budgets = " or ".join(f"{each:,}" for each in sorted({run.planned_updates for run in left}))
     logger.info(
-        f"{len(left)} to run, {left[0].planned_updates:,} updates each,"
+        f"{len(left)} to run, {budgets} updates each,"
         f" {len(environments)} at a time on the {device}. Logs are under {plan.out / 'runs'}"
     )
     finish_runs(left, environments)

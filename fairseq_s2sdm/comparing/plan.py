@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fairseq_s2sdm.comparing.pace import Pilot, pilot_flags, updates_in
 from fairseq_s2sdm.training.datasets import as_trained
 from fairseq_s2sdm.training.datasets.base import Dataset
 from fairseq_s2sdm.training.flags import OFF, Flags, flags_in, refuse, without
@@ -17,7 +18,7 @@ from fairseq_s2sdm.training.plan import (
     reverse_method,
 )
 from fairseq_s2sdm.training.run import Run
-from fairseq_s2sdm.training.run_folders import RunFolders
+from fairseq_s2sdm.training.run_folders import Kind, RunFolders
 from fairseq_s2sdm.training.shared_flags import RESERVED, SharedFlags, check_all_used, share_flags
 from s2sdm.errors import UserError
 
@@ -29,9 +30,10 @@ SET_BY_COMPARE = {
     "--distributed-world-size": "each run has one device. --update-freq makes batches larger",
     **dict.fromkeys(
         ["--patience", "--stop-time-hours", "--stop-min-lr"],
-        "methods would stop after different numbers of updates. Use --max-update",
+        "methods would stop after different numbers of updates. Use --max-update or --cpu-minutes",
     ),
 }
+SET_BY_THE_TIME = dict.fromkeys(["--max-update", "--max-epoch"], "the time sets the budget")
 SAME_FOR_ALL = dict.fromkeys(
     flags_in(
         "--max-update --max-epoch --max-tokens --batch-size --update-freq --task --user-dir --cpu"
@@ -41,6 +43,8 @@ SAME_FOR_ALL = dict.fromkeys(
     ),
     "every method gets the same data, updates and choice of checkpoint. Put it after --",
 )
+
+Point = tuple[Method, Flags]  # on that method's grid
 
 
 @dataclass(frozen=True)
@@ -60,16 +64,20 @@ def plan_comparison(
     seeds: int,
     given: Flags,
     start: Path | None = None,
+    cpu_minutes: float | None = None,
+    jobs: int | None = None,
 ) -> Plan:
+    """With `cpu_minutes` it first runs any pilots that it lacks, `jobs` at a time."""
     if (count := seeds * sum(len(method.grid) for method in methods)) > MAX_RUNS:
         raise UserError(f"this comparison has {count:,} runs, and the limit is {MAX_RUNS:,}")
     refuse(given, SET_BY_COMPARE, "after --")
+    if cpu_minutes:
+        refuse(given, SET_BY_THE_TIME, "with --cpu-minutes")
     check_all_used(given, methods)
     dataset = as_trained(dataset, given)
     begun = checked_start(dataset, out, given, start)
     dataset.folder.all_references("test")
-    folders = RunFolders(root := out.resolve() / "runs")
-    shared, runs = share_flags(dataset, given, begun), []
+    root, shared = out.resolve() / "runs", share_flags(dataset, given, begun)
     for method in methods:
         _check_method(method, shared)
     idleness = Idleness.under(shared)
@@ -77,18 +85,33 @@ def plan_comparison(
     for flag in given:
         idleness.refuse(flag, whole)
     distinct = [without_repeats(method, shared, idleness) for method in methods]
-    reverses: dict[str, Run | None] = {}
+    points = [(method, settings) for method in distinct for settings in method.grid]
+    folders, reverses = RunFolders(root), dict[str, Run | None]()
+
+    def run_of(kind: type[Kind], point: Point, seed: int, budget: SharedFlags) -> Kind:
+        method, settings = point
+        flags = budget.for_method(method.flags | settings) | {"--seed": str(seed)}
+        flags = without(flags, idleness.of(flags))
+        if (key := str(own := reverse_method(flags))) not in reverses:
+            reverses[key] = plan_reverse(shared, own, root)
+        job = dataset, flags, budget.updates, root
+        run = kind(method.name, settings, seed, *job, reverse=reverses[key])
+        return folders.place(run, "pilot_" * (kind is Pilot) + method.name)
+
+    budgets = [shared] * len(points)
+    if cpu_minutes:
+        brief = share_flags(dataset, given | pilot_flags(), begun)
+        pilots = [run_of(Pilot, point, 1, brief) for point in points]
+        budgets = [
+            share_flags(dataset, given | {"--max-update": str(updates)}, begun)
+            for updates in updates_in(cpu_minutes, pilots, jobs)
+        ]
     # Seed by seed, so that a comparison cut short has something of every method.
-    for seed in range(1, seeds + 1):
-        for method in distinct:
-            for settings in method.grid:
-                flags = shared.for_method(method.flags | settings) | {"--seed": str(seed)}
-                flags = without(flags, idleness.of(flags))
-                if (key := str(own := reverse_method(flags))) not in reverses:
-                    reverses[key] = plan_reverse(shared, own, root)
-                job = dataset, flags, shared.updates, root
-                run = Run(method.name, settings, seed, *job, reverse=reverses[key])
-                runs.append(folders.place(run, method.name))
+    runs = [
+        run_of(Run, point, seed, budget)
+        for seed in range(1, seeds + 1)
+        for point, budget in zip(points, budgets, strict=True)
+    ]
     planned = [
         replace(
             each, grid=[run.settings for run in runs if (run.method, run.seed) == (each.name, 1)]

@@ -13,7 +13,7 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from fairseq_s2sdm.files import read_text
 from fairseq_s2sdm.training.flags import Flags, parse_flags, without
@@ -24,6 +24,8 @@ from fairseq_s2sdm.training.run import FORMAT_VERSION, Run
 FILE_FLAG_ENDINGS = ("-model", "-path", "-codes")
 SET_BY_THE_RUN = ("--save-dir", "--synthetic-sources-path")
 NAME = re.compile(r"((.+)-seed\d+-[0-9a-f]{12})(-\d+)?")  # the number is for later code
+
+Kind = TypeVar("Kind", bound=Run)
 
 
 class RunFolders:
@@ -36,7 +38,7 @@ class RunFolders:
             if name := NAME.fullmatch(folder.name):
                 self._named[name[1]].append(folder)
 
-    def place(self, run: Run, kind: str, revision: str | None = None) -> Run:
+    def place(self, run: Kind, kind: str, revision: str | None = None) -> Kind:
         """`kind` begins the name. What `revision` finished is preferred to the present code's."""
         name = self._name(run, kind)
         self._revision = self._revision or present_revision(run)  # all share their --user-dir
