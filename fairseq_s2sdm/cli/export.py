@@ -32,8 +32,6 @@ def run(args: argparse.Namespace) -> None:
     write = partial(write_ctranslate2, int8=True) if args.int8 else WRITERS[args.to]
     require_vacant(args.out)
     checkpoint = Checkpoint.open(args.model, args.data, text_options(args))
-    if checkpoint.tags.languages:
-        raise UserError(f"{args.model} holds several directions, and export takes a model of one")
     with atomic_folder(args.out) as folder:
         write(checkpoint, folder)
     print(f"Exported to {args.out}")

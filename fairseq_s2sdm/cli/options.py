@@ -40,10 +40,16 @@ def add_text_arguments(parser: argparse.ArgumentParser, *, references: bool = Tr
         )
 
 
-def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+def add_training_arguments(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
     """Those of `train` and `compare`, which also take fairseq's flags after `--`."""
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA", help="a folder of s2sdm prepare or fairseq-preprocess")
+    add(
+        "data",
+        nargs="+" if several else None,
+        type=Path,
+        metavar="DATA",
+        help="a folder of s2sdm prepare or fairseq-preprocess",
+    )
     add(
         "--from",
         dest="start",

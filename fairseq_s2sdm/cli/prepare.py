@@ -71,6 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="LANG=FILE",
         help="plain text in one of the two languages; may be repeated",
     )
+    add("--synthetic", help="pairs whose sources a machine made, in any form of --train", **files)
 
     add = parser.add_argument_group(
         "captioning",
@@ -102,7 +103,7 @@ def run(args: argparse.Namespace) -> None:
 def _prepare_captions(args: argparse.Namespace, paths: dict[str, list[Path]]) -> None:
     if not (args.features and (args.captions or args.train)):
         raise UserError("captioning needs --features, and --captions or --train")
-    extras = ("dictionary", "dictionary_columns", "monolingual")
+    extras = ("dictionary", "dictionary_columns", "monolingual", "synthetic")
     for name in ("columns", "no_tokenize", "subwords", "vocab_size", "like", "trust", *extras):
         if getattr(args, name):
             raise UserError(f"--{name.replace('_', '-')} is for parallel text, not for captions")
@@ -136,11 +137,14 @@ def _prepare_text(args: argparse.Namespace, paths: dict[str, list[Path]]) -> Non
             "trained on. Its own data folder has its sets as raw/train, raw/valid and raw/test."
         )
     trusted, monolingual = args.trust or [], args.monolingual or []
-    named = chain(*paths.values(), args.dictionary or (), (path for _, path in monolingual))
+    word_lists, made = args.dictionary or (), args.synthetic or ()
+    named = chain(*paths.values(), word_lists, made, (path for _, path in monolingual))
     if unknown := set(trusted).difference(named):
         raise UserError(f"--trust {min(unknown)} names no file as another flag gives it")
-    corpus = read_corpus(paths, languages, args.columns, trusted)
-    files = ExtraFiles(args.dictionary or (), args.dictionary_columns, monolingual, trusted)
+    corpus = read_corpus(paths, languages, args.columns, trusted, made)
+    files = ExtraFiles(
+        word_lists, args.dictionary_columns, monolingual, trusted, made, args.columns
+    )
     prepare(corpus, options, args.out, files.read(corpus, languages, paths))
 
 

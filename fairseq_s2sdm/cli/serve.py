@@ -50,11 +50,14 @@ def run(args: argparse.Namespace) -> None:
     if key and len(key) < SHORTEST_KEY:
         raise UserError(f"S2SDM_KEY needs at least {SHORTEST_KEY} characters")
     tables = args.memory or []
-    approved = tables.pop() if tables and is_writable(tables[-1]) else _beside(args.model)
-    if not os.access(approved.resolve().parent, os.W_OK):
-        raise UserError(f"approvals cannot be written to {approved}. Name a .csv with --memory.")
     with _listening(args.host, args.port) as listener:
         translator = Translator(args.model, args.data, options=text_options(args))
+        is_named = tables and is_writable(tables[-1])
+        approved = tables.pop() if is_named else _beside(args.model, translator)
+        if not os.access(approved.resolve().parent, os.W_OK):
+            raise UserError(
+                f"approvals cannot be written to {approved}. Name a .csv with --memory."
+            )
         drafter = Drafter.open(translator, args.model, tables, approved)
         logging.getLogger("fairseq_s2sdm.text").setLevel(logging.ERROR)  # it logs every reading
         limits = {"threads": THREADS, "max_request_body_size": MAX_REQUEST_BYTES}
@@ -66,10 +69,13 @@ def run(args: argparse.Namespace) -> None:
         server.run()
 
 
-def _beside(model: Path) -> Path:
+def _beside(model: Path, translator: Translator) -> Path:
     """Never inside the model folder, which is made to be shared."""
     folder = model.resolve() if model.is_dir() else model.resolve().parent
-    return folder.parent / f"{folder.name}.memory.csv"
+    data, name = translator.data, folder.name
+    if len(translator.model.tags.languages) > 2:  # a table holds two
+        name += f".{'-'.join(sorted((data.source_lang, data.target_lang)))}"
+    return folder.parent / f"{name}.memory.csv"
 
 
 def _listening(host: str, port: int) -> socket.socket:

@@ -91,6 +91,9 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"there is no file {source}")
     settings = {name: getattr(args, name) for name in ("beam", "search", "lenpen", "seed")}
     translator = Translator(args.checkpoints, args.data, options=text_options(args), **settings)
+    if len(translator.model.tags.directions) > 1 and not (args.source_lang and args.target_lang):
+        data = translator.data
+        logger.info(f"Translating {data.source_lang} to {data.target_lang}. -s and -t choose.")
     document = open_document(source, translator.data.source_lang) if source else None
     is_sheet = bool(args.out) and args.out.suffix.lower() == SHEET
     is_lines = not is_sheet and (document is None or isinstance(document, PlainText))

@@ -12,6 +12,7 @@ from fairseq.data.multilingual.sampled_multi_epoch_dataset import SampledMultiEp
 from fairseq.tasks import FairseqTask
 from torch import Tensor
 
+from fairseq_s2sdm.plugin.mixture import Mixture
 from s2sdm.batch import Batch
 from s2sdm.corpus import Corpus, Direction
 from s2sdm.distributed import world_size
@@ -112,6 +113,8 @@ def first_epoch(task: Any, split: str) -> Any:
 
 def directions(dataset: Any) -> list[Direction]:
     """A multilingual dataset's own order changes with the epoch. Its keys read `main:de-en`."""
+    if isinstance(dataset, Mixture) and dataset.tag_length:
+        return dataset.by_direction()
     if not isinstance(dataset, SampledMultiDataset):
         return [Direction("source", "target", dataset)]
     languages = [key.rpartition(":")[2].split("-") for key in dataset.keys]

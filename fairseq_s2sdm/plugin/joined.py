@@ -3,6 +3,7 @@
 A model that has seen only short sentences stops early on long ones, whatever the length penalty.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,11 +21,16 @@ class JoinedPairs(TightlyBatchedPairs):
     """In a share of the batches, the rows join two by two. So a batch costs what it did."""
 
     share, longest, seed, epoch = 0.0, 0, 1, 1
+    tag_length = 0  # at the start of each source
     # Otherwise fairseq keeps its worker processes, whose copies would never learn of a new epoch.
     can_reuse_epoch_itr_across_epochs = False
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
+
+    def direction_of(self, index: int) -> int:
+        """Only pairs of one direction are joined."""
+        return 0
 
     def collater(self, samples: list[Sample], pad_to_length: Any = None) -> dict[str, Any]:
         return self.collate_rows(self.rows_of(samples), pad_to_length)
@@ -35,13 +41,19 @@ class JoinedPairs(TightlyBatchedPairs):
             generator = np.random.default_rng([self.seed, self.epoch, samples[0]["id"], 2])
             fits = 2 * max(self.num_tokens(each["id"]) for each in samples) <= self.longest
             if fits and generator.random() < self.share:
-                shuffled = [samples[place] for place in generator.permutation(len(samples))]
-                return [shuffled[first : first + 2] for first in range(0, len(shuffled), 2)]
+                groups = defaultdict(list)
+                for place in generator.permutation(len(samples)):
+                    groups[self.direction_of(samples[place]["id"])].append(samples[place])
+                return [own[n : n + 2] for own in groups.values() for n in range(0, len(own), 2)]
         return [[sample] for sample in samples]
 
     def collate_rows(self, rows: list[list[Sample]], pad_to_length: Any) -> dict[str, Any]:
         """A row has the id of its first pair."""
-        samples = [row[0] | {s: joined([pair[s] for pair in row]) for s in SIDES} for row in rows]
+        tags = {"source": self.tag_length, "target": 0}
+        samples = [
+            row[0] | {side: joined([pair[side] for pair in row], tags[side]) for side in SIDES}
+            for row in rows
+        ]
         return super().collater(samples, pad_to_length)
 
 
@@ -52,6 +64,7 @@ def join_pairs(dataset: Any, share: float, longest: int, seed: int) -> None:
     dataset.share, dataset.longest, dataset.seed = share, longest, seed
 
 
-def joined(sentences: Sequence[Tensor]) -> Tensor:
-    """Only the last keeps its end mark."""
-    return torch.cat([*(sentence[:-1] for sentence in sentences[:-1]), sentences[-1]])
+def joined(sentences: Sequence[Tensor], tag_length: int) -> Tensor:
+    """Only the first keeps its tag, and only the last its end mark."""
+    *earlier, last = sentences[0], *(sentence[tag_length:] for sentence in sentences[1:])
+    return torch.cat([*(sentence[:-1] for sentence in earlier), last])

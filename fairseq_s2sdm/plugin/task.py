@@ -5,6 +5,7 @@ import json
 import logging
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,17 +24,19 @@ from torch import Tensor
 from torch.utils.data import ConcatDataset
 
 from fairseq_s2sdm.metrics.translation import Metric, References, metrics_for, translation_metrics
-from fairseq_s2sdm.plugin.back_translated import BackTranslatedPairs
+from fairseq_s2sdm.plugin.back_translated import read_proposals
 from fairseq_s2sdm.plugin.cross_entropy import use_cheap_loss
 from fairseq_s2sdm.plugin.data import batch_of, directions
 from fairseq_s2sdm.plugin.dictionaries import keep_dictionaries
 from fairseq_s2sdm.plugin.joined import join_pairs
+from fairseq_s2sdm.plugin.mixture import Mixture, Part
 from fairseq_s2sdm.plugin.processor import suit_processor
 from fairseq_s2sdm.recipe.initialisation import align_start, spare_positions
 from fairseq_s2sdm.recipe.muon import leave_embeddings_to_adam
 from fairseq_s2sdm.speed import updates
 from fairseq_s2sdm.speed.stepping import for_stepping
-from fairseq_s2sdm.text.folder import MONOLINGUAL, DataFolder
+from fairseq_s2sdm.text.directions import Direction, add_tags, languages_in, parse_directions
+from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.settings import FolderSettings, TextOptions
 from s2sdm.batch import Batch
 from s2sdm.distributed import private_randomness
@@ -72,6 +75,13 @@ class RecipeConfig(FairseqDataclass):
 class PreparedTranslationConfig(RecipeConfig, TranslationConfig):
     """The stock task's flags and some for training, so a checkpoint decodes under either task."""
 
+    lang_pairs: str = field(
+        default="",
+        metadata={
+            "help": "directions to train together, as de-en,de-fr. Each source then starts with "
+            "the tag of its target's language"
+        },
+    )
     joined_share: float = field(
         default=0.0,
         metadata={"help": "the share of training batches whose pairs are joined two by two"},
@@ -123,17 +133,22 @@ class PreparedTranslationTask(RecipeTask, TranslationTask):
 
     def __init__(self, cfg: TranslationConfig, src_dict: Dictionary, tgt_dict: Dictionary) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
+        self.tagged = parse_directions(cfg.lang_pairs)
+        self.directions = self.tagged or [(cfg.source_lang, cfg.target_lang)]
+        self.langs = languages_in(self.tagged)
+        for dictionary in (src_dict, tgt_dict):
+            add_tags(dictionary, self.tagged)
         keep_dictionaries(self)
-        self.folder: DataFolder | None = None
+        self.folders: list[DataFolder] = []  # one for each direction, if `prepare` made the data
         self.references: dict[str, list[list[str]]] = {}
         self.split: str | None = None
         self.shows_paraphrases = False
         self.metrics = translation_metrics("en", tokenised=cfg.eval_tokenized_bleu)
         path = Path(utils.split_paths(cfg.data)[0])
         if FolderSettings.load(path) is not None:
-            direction = TextOptions(source_lang=cfg.source_lang, target_lang=cfg.target_lang)
-            self.folder = DataFolder.open(path, direction)
-            self.metrics = metrics_for(self.folder)
+            own = (TextOptions(source_lang=s, target_lang=t) for s, t in self.directions)
+            self.folders = [DataFolder.open(path, direction) for direction in own]
+            self.metrics = metrics_for(self.folders[0])
             cfg.eval_bleu = True
             if cfg.eval_bleu_args == "{}":
                 cfg.eval_bleu_args = json.dumps(QUICK_SEARCH)
@@ -146,20 +161,37 @@ class PreparedTranslationTask(RecipeTask, TranslationTask):
 
     def word_list(self) -> list[tuple[Tensor, Tensor]]:
         """The senses of `prepare --dictionary`, with no end marks. They seed the aligner."""
-        return self.folder.word_list() if self.folder else []
+        return [entry for data in self.folders for entry in data.word_list()]
 
     def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:
-        super().load_dataset(split, *args, **kwargs)
-        if split != self.cfg.train_subset:
+        parts = [self._load_part(each, split, *args, **kwargs) for each in self.directions]
+        if is_training := split == self.cfg.train_subset:
+            self._add_synthetic(parts)
+        if self.tagged or parts[0].synthetic:
+            self.datasets[split] = Mixture(parts, self.cfg.seed, is_training=is_training)
+        if not is_training:
             return
         updates.batch_tightly(self.datasets[split])
-        if sources := self.cfg.synthetic_sources_path:
-            if self.folder is None:
-                raise UserError("--synthetic-sources-path needs a folder of s2sdm prepare")
-            real, targets = self.datasets[split], self.folder.target_ids(MONOLINGUAL)
-            self.datasets[split] = BackTranslatedPairs(real, targets, Path(sources), self.cfg.seed)
         if share := self.cfg.joined_share:
             join_pairs(self.datasets[split], share, min(self.max_positions()), self.cfg.seed)
+
+    def _load_part(self, direction: Direction, split: str, *args: Any, **kwargs: Any) -> Part:
+        """The stock task loads whichever direction its settings name."""
+        own = self.cfg.source_lang, self.cfg.target_lang
+        self.cfg.source_lang, self.cfg.target_lang = direction
+        try:
+            super().load_dataset(split, *args, **kwargs)
+        finally:
+            self.cfg.source_lang, self.cfg.target_lang = own
+        return Part(direction, self.datasets[split], tagged=bool(self.tagged))
+
+    def _add_synthetic(self, parts: list[Part]) -> None:
+        path = self.cfg.synthetic_sources_path
+        if path and not self.folders:
+            raise UserError("--synthetic-sources-path needs a folder of s2sdm prepare")
+        proposals = read_proposals(Path(path), self.folders) if path else None
+        for part, data in zip(parts, self.folders, strict=False):
+            part.add_synthetic(data, proposals)
 
     def get_batch_iterator(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
         # Asking for its batches is the only sign that fairseq gives of which split comes next.
@@ -197,25 +229,28 @@ class PreparedTranslationTask(RecipeTask, TranslationTask):
                 logger.info(f"{side}:     {self.text(side, getattr(batch, side)[row])}")
                 logger.info(f"paraphrase: {self.text(side, tokens[row])}")
 
-    def text(self, side: str, tokens: Tensor) -> str:
+    def text(self, side: str, tokens: Tensor, direction: int = 0) -> str:
         dictionary = getattr(self, f"{side}_dictionary")
         subwords = dictionary.string(utils.strip_pad(tokens, dictionary.pad()))
-        if self.folder is None:
+        if not self.folders:
             return subwords
-        return getattr(self.folder, f"{side}_pipeline").decode(subwords)
+        return getattr(self.folders[direction], f"{side}_pipeline").decode(subwords)
 
     def translate(self, sample: dict[str, Any], model: Any) -> tuple[list[str], References]:
         """A validation batch's translations, and their references."""
         found = self.inference_step(self.sequence_generator, [model], sample, prefix_tokens=None)
         best = [beam[0]["tokens"] for beam in found]
-        if self.folder is None or self.split not in self.folder.splits:
+        if not self.folders or self.split not in self.folders[0].splits:
             # As in the stock task, an unknown token matches no other.
             references = [[self.stock_text(row, "UNKNOWNTOKENINREF")] for row in sample["target"]]
             return [self.stock_text(row, "UNKNOWNTOKENINHYP") for row in best], references
         if self.split not in self.references:
-            self.references[self.split] = self.folder.all_references(self.split)
-        references = [self.references[self.split][index] for index in sample["id"].tolist()]
-        return [self.text("target", row) for row in best], references
+            own = (data.all_references(self.split) for data in self.folders)
+            self.references[self.split] = list(chain.from_iterable(own))
+        rows, dataset = sample["id"].tolist(), self.datasets[self.split]
+        directions = [dataset.direction_of(row) if self.tagged else 0 for row in rows]
+        texts = [self.text("target", *each) for each in zip(best, directions, strict=True)]
+        return texts, [self.references[self.split][row] for row in rows]
 
     def stock_text(self, tokens: Tensor, unknown: str) -> str:
         ids = utils.strip_pad(tokens, self.tgt_dict.pad()).int().cpu()

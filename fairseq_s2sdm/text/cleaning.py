@@ -121,10 +121,10 @@ def into_splits(
     if is_trial:
         logger.warning("valid is the training set itself, so its scores say nothing of new text")
         return {"train": train, **given}
-    train, chosen = _without_held_out(train, given), {}
+    train, chosen = without_held_out(train, given), {}
     if "valid" not in given:
         chosen = split_off(train, [split for split in ("valid", "test") if split not in given])
-        train = _without_held_out(chosen.pop("train"), chosen)
+        train = without_held_out(chosen.pop("train"), chosen)
     return {"train": train, **chosen, **given}
 
 
@@ -159,7 +159,9 @@ def split_off(pairs: Sequence[Pair], splits: Sequence[str]) -> dict[str, list[Pa
     return {"train": train, **held_out}
 
 
-def _without_held_out(train: list[Pair], held_out: Mapping[str, Sequence[Example]]) -> list[Pair]:
+def without_held_out(
+    train: list[Pair], held_out: Mapping[str, Sequence[Example]], kind: str = "training"
+) -> list[Pair]:
     """The held-out sets stay whole, so that scores compare with published ones."""
     if not held_out:
         return train
@@ -176,9 +178,9 @@ def _without_held_out(train: list[Pair], held_out: Mapping[str, Sequence[Example
     kept = [pair for number, pair in enumerate(train) if number not in spoilt]
     cause = f"a sentence of {' or '.join(held_out)}"
     if not kept:
-        raise UserError(f"every training pair holds {cause}, so a score would mean nothing")
+        raise UserError(f"every {kind} pair holds {cause}, so a score would mean nothing")
     if spoilt:
-        logger.warning(f"left out {len(spoilt):,} training pairs that hold {cause}")
+        logger.warning(f"left out {len(spoilt):,} {kind} pairs that hold {cause}")
     return kept
 
 

@@ -1,4 +1,5 @@
-"""What a data folder may hold beside its pairs: a word list, and text in one language.
+"""What a data folder may hold beside its pairs: a word list, text in one language, and pairs
+whose sources a machine has made.
 
 The subwords are those of the pairs alone. A word that the pairs lack is then spelt in pieces that
 a model of the pairs has learnt, and the extra text adds only its new characters to the dictionary.
@@ -15,7 +16,7 @@ from tqdm import tqdm
 
 from fairseq_s2sdm.files import write_lines
 from fairseq_s2sdm.text.binarized import binarize
-from fairseq_s2sdm.text.folder import MONOLINGUAL, WORD_LIST, raw_path
+from fairseq_s2sdm.text.folder import MONOLINGUAL, SYNTHETIC, WORD_LIST, raw_path
 from fairseq_s2sdm.text.pipeline import TextPipeline
 from fairseq_s2sdm.text.text import Example, Pair
 from s2sdm.errors import UserError
@@ -32,12 +33,14 @@ USES_OF_TEXT = (
 class Extras:
     word_list: Sequence[Pair] = ()
     monolingual: Mapping[int, Sequence[str]] = field(default_factory=dict)  # 0 is the source
+    synthetic: Sequence[Pair] = ()
 
     @property
     def tables(self) -> dict[str, Sequence[Example]]:
         """All the text, in the form of a corpus's splits."""
         texts = {f"{MONOLINGUAL}{side}": list(zip(own)) for side, own in self.monolingual.items()}
-        return {name: rows for name, rows in {WORD_LIST: self.word_list, **texts}.items() if rows}
+        tables = {WORD_LIST: self.word_list, **texts, SYNTHETIC: self.synthetic}
+        return {name: rows for name, rows in tables.items() if rows}
 
 
 NO_EXTRAS = Extras()
@@ -54,6 +57,9 @@ class EncodedExtras:
         for side, lines in extras.monolingual.items():
             count = self._add(MONOLINGUAL, (side,), list(zip(lines)))
             logger.info(f"{self.languages[side]} alone: {count:,} sentences, {USES_OF_TEXT[side]}")
+        if extras.synthetic:
+            count = self._add(SYNTHETIC, (0, 1), extras.synthetic)
+            logger.info(f"machine-made: {count:,} pairs, which count as back-translations")
 
     def _add(self, name: str, sides: Sequence[int], rows: Sequence[Example]) -> int:
         kept, longest = [], self.pipelines[0].segmenter.longest
@@ -78,9 +84,10 @@ class EncodedExtras:
         """As subwords."""
         return (subwords for rows in self.files.values() for _, subwords in rows)
 
-    def write(self, folder: Path, dictionary: Dictionary) -> None:
+    def write(self, folder: Path, raw_parent: Path, dictionary: Dictionary) -> None:
         for (name, side), rows in self.files.items():
-            (raw_file := raw_path(folder, name, self.languages[side])).parent.mkdir(exist_ok=True)
+            raw_file = raw_path(raw_parent, name, self.languages[side])
+            raw_file.parent.mkdir(parents=True, exist_ok=True)
             write_lines(raw_file, (raw for raw, _ in rows))
             prefix = folder / f"{name}.{'-'.join(self.languages)}.{self.languages[side]}"
             binarize((subwords for _, subwords in rows), dictionary, prefix)

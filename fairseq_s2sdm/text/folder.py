@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from pathlib import Path
@@ -24,7 +24,8 @@ from fairseq_s2sdm.text.text import read_lines
 from s2sdm.errors import UserError
 
 SPLITS = ("train", "valid", "test")
-WORD_LIST, MONOLINGUAL = "dictionary", "monolingual"  # stored as splits are, where there are any
+# These are stored as splits are, where there are any. The last has machine-made sources.
+WORD_LIST, MONOLINGUAL, SYNTHETIC = EXTRAS = "dictionary", "monolingual", "synthetic"
 
 SUBWORD_LINES_SHARE = 0.05  # real text may spell a subword mark now and then
 
@@ -111,9 +112,17 @@ class DataFolder:
     def has_monolingual(self, language: str) -> bool:
         return self._prefix(MONOLINGUAL, language) is not None
 
+    @property
+    def has_synthetic(self) -> bool:
+        """Only in the direction that they were given for: the other would learn from a machine."""
+        return (self.path / f"{SYNTHETIC}.{self.direction}.{self.source_lang}.idx").is_file()
+
+    def raw_file(self, split: str, language: str) -> Path:
+        return raw_path(self._raw_parent, split, language)
+
     def sources(self, split: str) -> list[str]:
         """Raw text in input order. In a plain folder, unknown tokens show as <unk>."""
-        if (raw := raw_path(self.path, split, self.source_lang)).is_file():
+        if (raw := self.raw_file(split, self.source_lang)).is_file():
             return aligned_lines(raw, self.size(split), f"the {split} split")
         return _decode(self.source_ids(split), self.source_dictionary, self.source_pipeline)
 
@@ -126,7 +135,7 @@ class DataFolder:
         size, name = self.size(split), f"the {split} split"
         if given := self.options.reference_files(split):
             return read_references(given, size, name, self.target_pipeline)
-        if raw := raw_paths(self.path, split, self.target_lang):
+        if raw := raw_paths(self._raw_parent, split, self.target_lang):
             return by_sentence([aligned_lines(file, size, name) for file in raw])
         ids, unknown = self.target_ids(split), self.target_dictionary.unk()
         if spoilt := sum(unknown in ids[i] for i in range(len(ids))):
@@ -146,30 +155,47 @@ class DataFolder:
             for split in self.splits:
                 prefix = self._prefix(split, language)
                 files += [Path(f"{prefix}{end}") for end in ("", ".idx", ".bin")]
-                files += raw_paths(self.path, split, language) or [None]
+                files += raw_paths(self._raw_parent, split, language) or [None]
                 files += self.options.reference_files(split) or [None]
             for file in files + self._extra_files(language):
                 content = Path(file).read_bytes() if file and Path(file).is_file() else b""
                 digest.update(hashlib.sha256(content).digest())
         return digest.hexdigest()
 
-    def save_text_processing(self, out: Path) -> None:
+    def pipelines(self, languages: Collection[str] = ()) -> list[TextPipeline]:
+        """The source's, the target's, and those of any other of the folder's `languages`."""
+        others = sorted({*languages} - {self.source_lang, self.target_lang})
+        further = [self.in_direction(self.source_lang, each).target_pipeline for each in others]
+        return [self.source_pipeline, self.target_pipeline, *further]
+
+    def save_text_processing(self, out: Path, languages: Collection[str] = ()) -> None:
         """Copies what raw text needs on its way to ids and back. `open` reads the copy."""
-        for pipeline in (self.source_pipeline, self.target_pipeline):
+        pipelines = self.pipelines(languages)
+        for pipeline in pipelines:
             language, subwords = pipeline.settings.language, pipeline.settings.subwords
             shutil.copyfile(dictionary_path(self.path, language), dictionary_path(out, language))
             if subwords and pipeline.subword_file:
                 (out / SUBWORD_FILES[subwords]).write_bytes(pipeline.segmenter.model_bytes())
-        FolderSettings(self.source_pipeline.settings, self.target_pipeline.settings).save(out)
+        source, target, *rest = (pipeline.settings for pipeline in pipelines)
+        FolderSettings(source, target, further=rest).save(out)
+
+    @property
+    def _raw_parent(self) -> Path:
+        """Where there are several pairs of languages, each has a folder for its raw/."""
+        own = (self.path / pair for pair in self._pair_names)
+        return next(filter(Path.is_dir, own), self.path)
+
+    @property
+    def _pair_names(self) -> tuple[str, str]:
+        """Like fairseq, takes the files of the opposite direction too."""
+        return self.direction, f"{self.target_lang}-{self.source_lang}"
 
     def _extra_files(self, language: str) -> list[Path]:
-        prefixes = filter(None, (self._prefix(name, language) for name in (WORD_LIST, MONOLINGUAL)))
+        prefixes = filter(None, (self._prefix(name, language) for name in EXTRAS))
         return [Path(f"{prefix}{end}") for prefix in prefixes for end in (".idx", ".bin")]
 
     def _prefix(self, split: str, language: str) -> Path | None:
-        """Like fairseq, takes the files of the opposite direction too."""
-        source, target = self.source_lang, self.target_lang
-        for pair in (f"{source}-{target}", f"{target}-{source}"):
+        for pair in self._pair_names:
             prefix = self.path / f"{split}.{pair}.{language}"
             if prefix.is_file() or Path(f"{prefix}.idx").is_file():
                 return prefix

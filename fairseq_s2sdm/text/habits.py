@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fairseq_s2sdm.text.folder import DataFolder, raw_path
+from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.literals import (
     MARKUP,
     MYRIADS,
@@ -79,7 +79,7 @@ def habits_in(data: DataFolder) -> Habits:
     rows = range(0, size := data.size("train"), max(1, math.ceil(size / MOST_PAIRS)))
     sides = []
     for folder in (data, data.in_direction(data.target_lang, data.source_lang)):
-        if raw_path(data.path, "train", folder.source_lang).is_file():
+        if data.raw_file("train", folder.source_lang).is_file():
             sides.append(folder.sources("train")[:: rows.step])
         else:  # tokenised text will do
             ids, symbols = folder.source_ids("train"), folder.source_dictionary.symbols

@@ -6,8 +6,9 @@ What the model lacks goes at the end of its dictionary, so every symbol keeps it
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from fairseq_s2sdm.text.languages import (
     folder_code,
     language_meant,
 )
-from fairseq_s2sdm.text.pipeline import TextPipeline, TextSettings
+from fairseq_s2sdm.text.pipeline import TextSettings
 from fairseq_s2sdm.text.spellings import may_be_one_language
 from s2sdm.errors import UserError
 
@@ -36,7 +37,7 @@ class Inheritance:
     """What a model hands on to new data."""
 
     symbols: Sequence[str]  # in the order of their numbers
-    settings: Sequence[TextSettings]  # of its source and its target
+    settings: Sequence[TextSettings]  # of its source, its target and any further languages
     subword_model: bytes = b""
     tokenizer: Any = None  # a pretrained parent's, in place of the subword model
 
@@ -47,14 +48,16 @@ class Inheritance:
         return cls(list(parents.symbols_of(tokenizer)), settings, tokenizer=tokenizer)
 
     @classmethod
-    def of_model(cls, data: DataFolder) -> "Inheritance":
+    def of_model(cls, data: DataFolder, languages: Collection[str] = ()) -> "Inheritance":
+        """`languages` may name more than those of the data's direction."""
         source, target = data.source_pipeline, data.target_pipeline
         if not (data.joined_dictionary and source.subword_file and target.subword_file):
             raise UserError(
                 f"--like needs one dictionary for both languages and its subword model, which "
                 f"{data.path} lacks. Binarise with fairseq-preprocess --srcdict and --tgtdict."
             )
-        symbols, settings = data.source_dictionary.symbols, (source.settings, target.settings)
+        symbols = data.source_dictionary.symbols
+        settings = tuple(pipeline.settings for pipeline in data.pipelines(languages))
         tokenizer = getattr(source.segmenter, "tokenizer", None)
         return cls(symbols, settings, source.segmenter.model_bytes(), tokenizer)
 
@@ -66,7 +69,7 @@ class Inheritance:
     def knows(self, languages: Sequence[str]) -> bool:
         """Whether the model may have trained on pairs of these two."""
         own = [side.language for side in self.settings]
-        orders = (own, own[::-1]) if all(own) else ()  # a pretrained parent names none
+        orders = permutations(own, 2) if all(own) else ()  # a pretrained parent names none
 
         def is_one(ours: str, theirs: str) -> bool:
             is_member = closest_code(ours, [theirs]) or closest_code(theirs, [ours])  # no and nb
@@ -89,18 +92,14 @@ class Inheritance:
             new = replace(like, language=language, tokenizer=tokenizer, rules=None)
             return replace(new, avoid_unknowns=True)
 
-        source, target = self.settings
+        source, target, *_ = self.settings
         return side(folder_code(source_lang), source), side(folder_code(target_lang), target)
 
-    def write_subwords(
-        self, text: Iterable[str], sides: Sequence[TextSettings], out: Path
-    ) -> list[TextPipeline]:
-        """Returns pipelines that cut a subword that the model lacks down to its characters."""
+    def write_subwords(self, text: Iterable[str], sides: Sequence[TextSettings], out: Path) -> None:
         if self.tokenizer is None:
             out.write_bytes(self.subword_model)
         else:
             parents.write_extended(self.tokenizer, text, [side.language for side in sides], out)
-        return [TextPipeline(side, out, frozenset(self.symbols)) for side in sides]
 
     def dictionary(self, subword_file: Path, lines: Iterable[str]) -> Dictionary:
         """The counts are those of `lines`."""

@@ -82,6 +82,29 @@ class _PairFile:
                 yield source, target
 
 
+@dataclass(frozen=True)
+class _Chained:
+    """As `chain`, but it can be read again."""
+
+    parts: Sequence[Iterable[Pair]]
+
+    def __iter__(self) -> Iterator[Pair]:
+        return chain.from_iterable(self.parts)
+
+
+@dataclass(frozen=True)
+class Bitext:
+    """All the text of one pair of languages, and how each side is processed."""
+
+    corpus: Mapping[str, Sequence[Example]]  # each split's normalised text
+    extras: Extras
+    sides: Sequence[TextSettings]
+
+    @property
+    def direction(self) -> str:
+        return "-".join(side.language for side in self.sides)
+
+
 def prepare(
     corpus: Mapping[str, Sequence[Example]],
     options: PrepareOptions,
@@ -89,46 +112,141 @@ def prepare(
     extras: Extras = NO_EXTRAS,
 ) -> None:
     """`corpus` maps each split to its normalised text. The same call twice changes nothing."""
-    given, like = _pairs(corpus["train"]), options.like
-    if like:
+    if like := options.like:
         sides = like.sides(options.source_lang, options.target_lang)
     else:
-        sides = options.sides(_choose_subwords(options, given))
+        sides = options.sides(_choose_subwords(options, _pairs(corpus["train"])))
     origin = _hash({**corpus, **extras.tables}, (sides, like or options.vocab_size))
-    settings = FolderSettings(*sides, origin=origin)
-    if (found := FolderSettings.load(out)) and found.origin == settings.origin:
+    if (found := FolderSettings.load(out)) and found.origin == origin:
         DataFolder.open(out)  # refuses a folder that has been damaged since
         logger.info(f"{out} already holds this data, prepared with these settings")
         return
+    write_folder([Bitext(corpus, extras, sides)], out, origin, like, options.vocab_size)
+    logger.info(f"wrote {out}")
+
+
+def write_folder(
+    texts: Sequence[Bitext],
+    out: Path,
+    origin: str,
+    like: Inheritance | None,
+    vocab_size: int | None = None,
+) -> None:
+    """With one set of subwords and one dictionary for all the languages."""
+    sides = list({side.language: side for text in texts for side in text.sides}.values())
     with atomic_folder(out) as folder, tempfile.TemporaryDirectory(dir=folder) as scratch:
         subword_file = folder / SUBWORD_FILES[str(sides[0].subwords)]
-        train, encoded = _encode_training_set(
-            given, extras, sides, subword_file, options, Path(scratch)
-        )
+        drafts = [_Draft(text, subword_file, Path(scratch), len(texts) > 1) for text in texts]
+        words = _Chained([draft.words for draft in drafts])
+        if like:
+            extras = (rows for text in texts for rows in text.extras.tables.values())
+            like.write_subwords(chain.from_iterable(chain(words, *extras)), sides, subword_file)
+        else:
+            count = sum(len(draft.train) for draft in drafts)
+            logger.info(f"learning {sides[0].subwords} subwords from {count:,} pairs")
+            learn = learn_byte_pairs if sides[0].subwords == "bpe" else learn_sentencepieces
+            learn(words, vocab_size, subword_file)
+        for draft in drafts:
+            draft.split_into_subwords(like.symbols if like else ())
+
         dictionary_of = partial(like.dictionary, subword_file) if like else build_dictionary
-        dictionary = dictionary_of(line for pair in encoded for line in pair)
-        if extras.tables:
-            known = frozenset(dictionary.symbols[dictionary.nspecial :])
-            extra = EncodedExtras(extras, [TextPipeline(s, subword_file, known) for s in sides])
-            dictionary = dictionary_of(chain(chain.from_iterable(encoded), extra.lines()))
-            extra.write(folder, dictionary)
-            raw, subwords = extra.entries()
-            train += raw
-            encoded = _PairFile(Path(scratch, "with entries"), chain(encoded, subwords))
+        dictionary = dictionary_of(line for draft in drafts for line in draft.lines())
+        if any(text.extras.tables for text in texts):
+            for draft in drafts:
+                draft.encode_extras(dictionary)
+            dictionary = dictionary_of(line for draft in drafts for line in draft.lines())
         for side in sides:
             dictionary.save(str(dictionary_path(folder, side.language)))
-        logger.info(f"dictionary: {len(dictionary):,} symbols, shared by both languages")
+        languages = f"all {len(sides)}" if len(sides) > 2 else "both"
+        logger.info(f"dictionary: {len(dictionary):,} symbols, shared by {languages} languages")
         if like:
             like.log_additions(dictionary)
-        _write_split(folder, "train", train, encoded, sides, dictionary)
-        vocabulary = frozenset(dictionary.symbols[dictionary.nspecial :])
-        pipelines = [TextPipeline(side, subword_file, vocabulary) for side in sides]
-        for split, examples in corpus.items():
+        for draft in drafts:
+            draft.write(folder, dictionary)
+        FolderSettings(sides[0], sides[1], origin, further=sides[2:]).save(folder)
+
+
+class _Draft:
+    """One `Bitext` on its way into a folder. It starts as the words of its sound training pairs."""
+
+    def __init__(self, text: Bitext, subword_file: Path, scratch: Path, has_company: bool) -> None:
+        self.text, self.subword_file, self.scratch = text, subword_file, scratch
+        self.name = text.direction * has_company  # of its raw/'s folder, and in the log
+        self.faults: Counter[str] = Counter()
+        self.train = sound_pairs(_pairs(text.corpus["train"]), self.faults)
+        source, target = self._pipelines(())
+        pairs = _progress(self.train, "tokenising")
+        self.words = self._stored("words", ((source.words(s), target.words(t)) for s, t in pairs))
+        self.extras: EncodedExtras | None = None
+
+    def split_into_subwords(self, known: Sequence[str]) -> None:
+        """A subword that is not `known`, if any are, is cut down to its characters."""
+        source, target = (pipeline.segmenter for pipeline in self._pipelines(known))
+        pairs, self.train = _progress(self.train, "splitting into subwords"), []
+
+        def short_enough() -> Iterator[Pair]:
+            for raw, words in zip(pairs, self.words, strict=True):
+                encoded = source.split(words[0]), target.split(words[1])
+                if fault := fault_of_subwords(*encoded, source.longest):
+                    self.faults[fault] += 1
+                else:
+                    self.train.append(raw)
+                    yield encoded
+
+        self.subwords = self._stored("subwords", short_enough())
+        require_some(self.train, self.faults)
+        for fault, count in self.faults.items():
+            logger.info(f"dropped {count:,} {self._named('training')} pairs in which {fault}")
+
+    def encode_extras(self, dictionary: Dictionary) -> None:
+        pipelines = self._pipelines(dictionary.symbols[dictionary.nspecial :])
+        self.extras = EncodedExtras(self.text.extras, pipelines)
+
+    def lines(self) -> Iterator[str]:
+        """As subwords."""
+        return chain(chain.from_iterable(self.subwords), self.extras.lines() if self.extras else ())
+
+    def write(self, folder: Path, dictionary: Dictionary) -> None:
+        raw, subwords = self.extras.entries() if self.extras else ([], [])
+        if self.extras:
+            self.extras.write(folder, folder / self.name, dictionary)
+        train = _Chained([self.subwords, subwords])
+        self._write_split(folder, "train", self.train + raw, train, dictionary)
+        pipelines = self._pipelines(dictionary.symbols[dictionary.nspecial :])
+        for split, examples in self.text.corpus.items():
             if split != "train":
-                held_out = _encode_held_out(split, _pairs(examples), *pipelines)
-                _write_split(folder, split, examples, held_out, sides, dictionary)
-        settings.save(folder)
-    logger.info(f"wrote {out}")
+                held_out = _encode_held_out(self._named(split), _pairs(examples), *pipelines)
+                self._write_split(folder, split, examples, held_out, dictionary)
+
+    def _write_split(
+        self,
+        folder: Path,
+        split: str,
+        raw: Sequence[Example],
+        encoded: Iterable[Pair],
+        dictionary: Dictionary,
+    ) -> None:
+        source, target = languages = [side.language for side in self.text.sides]
+        subwords = unknown = 0
+        write_references(folder / self.name, split, target, [example[1:] for example in raw])
+        write_lines(raw_path(folder / self.name, split, source), (example[0] for example in raw))
+        for column, language in enumerate(languages):
+            step = f"binarising {split}.{language}"
+            lines = (pair[column] for pair in _progress(encoded, step, len(raw)))
+            prefix = folder / f"{split}.{self.text.direction}.{language}"
+            summary = binarize(lines, dictionary, prefix)
+            subwords, unknown = subwords + summary.num_tok, unknown + summary.num_replaced
+        counts = f"{len(raw):,} pairs, {subwords:,} subwords, {unknown:,} unknown"
+        logger.info(f"{self._named(split)}: {counts}")
+
+    def _pipelines(self, known: Sequence[str]) -> list[TextPipeline]:
+        return [TextPipeline(side, self.subword_file, frozenset(known)) for side in self.text.sides]
+
+    def _stored(self, kind: str, pairs: Iterable[Pair]) -> _PairFile:
+        return _PairFile(self.scratch / self._named(kind), pairs)
+
+    def _named(self, thing: str) -> str:
+        return f"{self.name} {thing}".lstrip()
 
 
 def _choose_subwords(options: PrepareOptions, train: Sequence[Pair]) -> str:
@@ -171,47 +289,6 @@ def _spelling_fault(pairs: Sequence[Pair], sides: Sequence[TextSettings]) -> str
     return None
 
 
-def _encode_training_set(
-    given: Sequence[Pair],
-    extras: Extras,
-    sides: Sequence[TextSettings],
-    subword_file: Path,
-    options: PrepareOptions,
-    scratch: Path,
-) -> tuple[list[Pair], _PairFile]:
-    """Learns the subwords. Returns the pairs that pass cleaning, raw and as subwords."""
-    source, target = (TextPipeline(side, subword_file) for side in sides)
-    faults: Counter[str] = Counter()
-    pairs = sound_pairs(given, faults)
-    tokenised = ((source.words(s), target.words(t)) for s, t in _progress(pairs, "tokenising"))
-    words = _PairFile(scratch / "words", tokenised)
-
-    if options.like:
-        text = chain.from_iterable(chain(words, *extras.tables.values()))
-        source, target = options.like.write_subwords(text, sides, subword_file)
-    else:
-        logger.info(f"learning {sides[0].subwords} subwords from {len(pairs):,} pairs")
-        learn = learn_byte_pairs if sides[0].subwords == "bpe" else learn_sentencepieces
-        learn(words, options.vocab_size, subword_file)
-
-    kept = []
-
-    def short_enough() -> Iterator[Pair]:
-        for raw, pair in zip(_progress(pairs, "splitting into subwords"), words, strict=True):
-            encoded = source.segmenter.split(pair[0]), target.segmenter.split(pair[1])
-            if fault := fault_of_subwords(*encoded, source.segmenter.longest):
-                faults[fault] += 1
-            else:
-                kept.append(raw)
-                yield encoded
-
-    subwords = _PairFile(scratch / "subwords", short_enough())
-    require_some(kept, faults)
-    for fault, count in faults.items():
-        logger.info(f"dropped {count:,} training pairs in which {fault}")
-    return kept, subwords
-
-
 def _encode_held_out(
     split: str, pairs: Sequence[Pair], source: TextPipeline, target: TextPipeline
 ) -> list[Pair]:
@@ -223,26 +300,6 @@ def _encode_held_out(
     if empty := sum(not all(pair) for pair in pairs):
         logger.warning(f"{split}: {empty:,} pairs have an empty side, and are kept")
     return [(" ".join(s[:limit]), " ".join(t[:limit])) for s, t in encoded]
-
-
-def _write_split(
-    folder: Path,
-    split: str,
-    raw: Sequence[Example],
-    encoded: Iterable[Pair],
-    sides: Sequence[TextSettings],
-    dictionary: Dictionary,
-) -> None:
-    direction = "-".join(side.language for side in sides)
-    subwords = unknown = 0
-    write_references(folder, split, sides[1].language, [example[1:] for example in raw])
-    write_lines(raw_path(folder, split, sides[0].language), (example[0] for example in raw))
-    for column, side in enumerate(sides):
-        step = f"binarising {split}.{side.language}"
-        lines = (pair[column] for pair in _progress(encoded, step, len(raw)))
-        summary = binarize(lines, dictionary, folder / f"{split}.{direction}.{side.language}")
-        subwords, unknown = subwords + summary.num_tok, unknown + summary.num_replaced
-    logger.info(f"{split}: {len(raw):,} pairs, {subwords:,} subwords, {unknown:,} unknown")
 
 
 def _pairs(examples: Sequence[Example]) -> list[Pair]:

@@ -15,8 +15,9 @@ from s2sdm.errors import UserError
 
 SETTINGS_FILE = "s2sdm.json"
 # 2 adds jieba. 3 adds the checksum, dictionaries that hold invisible marks of spelling, and
-# language codes by which earlier formats found no rules.
-FORMAT_VERSION = 3
+# language codes by which earlier formats found no rules. 4 adds further languages, and is written
+# only for a folder that has some.
+FORMAT_VERSION, VERSION_OF_A_PAIR = 4, 3
 
 BPE_NAMES = {"subword_nmt": "bpe", "sentencepiece": "sentencepiece"}  # fairseq's, then ours
 TOKENIZER_NAMES = {"moses": "stock_moses", "space": "space"}
@@ -28,6 +29,7 @@ class FolderSettings:
     target: TextSettings
     origin: str = ""  # a hash of what `prepare` was given, by which it knows its own work
     subwords_checksum: str | None = None
+    further: Sequence[TextSettings] = ()  # the languages beyond those of the first direction
 
     @classmethod
     def load(cls, folder: Path) -> "FolderSettings | None":
@@ -40,18 +42,22 @@ class FolderSettings:
         source, target = _side(record["source"]), _side(record["target"])
         if record["format_version"] < 3:
             return cls(_with_first_rules(source), _with_first_rules(target), record["origin"])
-        return cls(source, target, record["origin"], record["subwords_checksum"])
+        further = list(map(_side, record["further"])) if record["format_version"] > 3 else ()
+        return cls(source, target, record["origin"], record["subwords_checksum"], further)
 
     def save(self, folder: Path) -> None:
         """`folder` already holds the subword model."""
         checksum = _checksum(file) if (file := self.subword_file(folder)) else None
         sides = {"source": self.source.record(), "target": self.target.record()}
-        record = sides | {"origin": self.origin, "subwords_checksum": checksum}
-        write_json(folder / SETTINGS_FILE, {"format_version": FORMAT_VERSION, **record})
+        record: dict[str, Any] = sides | {"origin": self.origin, "subwords_checksum": checksum}
+        if self.further:
+            record["further"] = [side.record() for side in self.further]
+        version = FORMAT_VERSION if self.further else VERSION_OF_A_PAIR
+        write_json(folder / SETTINGS_FILE, {"format_version": version, **record})
 
     def of(self, language: str) -> TextSettings:
-        """A further language of a multilingual model is processed as the target is."""
-        sides = {side.language: side for side in (self.source, self.target)}
+        """A language that has no record of its own is processed as the target is."""
+        sides = {side.language: side for side in (self.source, self.target, *self.further)}
         return sides.get(language) or dataclasses.replace(
             self.target, language=language, rules=None
         )

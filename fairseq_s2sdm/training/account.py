@@ -25,15 +25,17 @@ USES = {  # from this chrF++ up
 }
 
 
-def account_of(finished: FinishedRun) -> str:
+def account_of(finished: FinishedRun, direction: str = "") -> str:
+    """A `direction` is named in each line of scores."""
     dataset, choice = finished.run.dataset, finished.choice
     *earlier, last = (f"{update:,}" for update in choice.updates)
     weights = f"checkpoint of update {last}"
     if earlier:
         weights = f"mean of the checkpoints of updates {', '.join(earlier)} and {last}"
+    of = f" for {direction}" * bool(direction)
     lines = [
         f"Kept the {weights} of {finished.updates:,}, with {choice.as_search} and a validation"
-        f" {dataset.measure.name} of {choice.valid[dataset.measure.key]:.2f}."
+        f" {dataset.measure.name} of {choice.valid[dataset.measure.key]:.2f}{of}."
     ]
     if finished.chosen_in_warm_up:
         lines.append(
@@ -44,7 +46,7 @@ def account_of(finished: FinishedRun) -> str:
         signatures = dataset.signatures(dataset.folder.all_references("test"))
         for key in filter(finished.test.__contains__, HEADINGS):
             signature = f" ({signatures[key]})" if key in signatures else ""
-            lines.append(f"Test {HEADINGS[key]} {finished.test[key]:.2f}{signature}")
+            lines.append(f"Test {HEADINGS[key]} {finished.test[key]:.2f}{of}{signature}")
     if isinstance(dataset, TextDataset):
         lines += _reading(finished, dataset)
     return "\n".join(lines)

@@ -7,11 +7,14 @@ It trains the opposite direction, and in place of decoding a test set proposes s
 
 import logging
 import sys
+from itertools import chain
 from pathlib import Path
+from typing import cast
 
 import torch
 
 from fairseq_s2sdm.files import read_json, write_lines
+from fairseq_s2sdm.training.datasets.text import TextDataset
 from fairseq_s2sdm.training.decoding import BEST, CHECKPOINTS, JOB_FILE
 from fairseq_s2sdm.training.run import Run
 from fairseq_s2sdm.training.scheduler import finish_runs, job_environments
@@ -42,10 +45,12 @@ def back_translate(run: Run) -> None:
     """Finishes the reverse run that `run` needs, if any."""
     if (reverse := run.reverse) is None or reverse.is_finished:
         return
-    source, target = (reverse.flags[f"--{side}-lang"] for side in ("source", "target"))
+    directions = cast(TextDataset, reverse.dataset).folders
+    names = " and ".join(f"{data.source_lang} to {data.target_lang}" for data in directions)
+    sources = " and ".join(dict.fromkeys(data.source_lang for data in directions))
     logger.info(
-        f"First training {source} to {target} for {reverse.planned_updates:,} updates, to "
-        f"back-translate the text in {source}. The log is {reverse.log_file}"
+        f"First training {names} for {reverse.planned_updates:,} updates, to "
+        f"back-translate the text in {sources}. The log is {reverse.log_file}"
     )
     finish_runs([reverse], job_environments(1, 1, cpu="--cpu" in reverse.flags))
     if reverse.failure:
@@ -60,8 +65,9 @@ def write_sources(folder: Path) -> None:
     job = read_json(folder / JOB_FILE)
     gpu = torch.cuda.is_available() and "--cpu" not in job["flags"]
     model = Checkpoint.open(folder / CHECKPOINTS / BEST, job["data"])
-    lines = propose_sources(model, torch.device("cuda" if gpu else "cpu"))
-    write_lines(folder / SOURCES_FILE, lines)
+    device = torch.device("cuda" if gpu else "cpu")
+    lines = (propose_sources(each, device) for each in model.in_each_direction())
+    write_lines(folder / SOURCES_FILE, chain.from_iterable(lines))
     for spare in (folder / CHECKPOINTS).glob("checkpoint_*_*.pt"):
         spare.unlink()
 

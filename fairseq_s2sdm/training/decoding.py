@@ -3,7 +3,8 @@
     python -m fairseq_s2sdm.training.decoding RUN_FOLDER
 
 The best checkpoint competes with the mean of the last few, at each length penalty of the beam.
-Consensus is then tried on the winner.
+Consensus is then tried on the winner. Several directions share the weights that suit them best
+together, and each has its own search.
 """
 
 import dataclasses
@@ -32,6 +33,8 @@ logger = logging.getLogger(__name__)
 
 CHECKPOINTS, JOB_FILE, CHOICE_FILE = "checkpoints", "decoding.json", "chosen.json"
 BEST, LAST, AVERAGE = "checkpoint_best.pt", "checkpoint_last.pt", "checkpoint_average.pt"
+
+Merit = tuple[float, float]  # compared in order, and higher is better
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,12 @@ def translations_file(folder: Path, split: str) -> Path:
     return folder / f"{split}.translations.txt"
 
 
+def folders_by_direction(folder: Path, dataset: Dataset) -> list[tuple[Path, Dataset]]:
+    """Where each direction has its choice and translations. The first has them in the run's own."""
+    first, *others = dataset.directions()
+    return [(folder, first), *((folder / f"direction-{n}", d) for n, d in enumerate(others, 2))]
+
+
 def write_job(folder: Path, dataset: Dataset, flags: Flags, *, tested: bool) -> None:
     """What this module's command needs to know."""
     job = {"data": str(dataset.folder.path.resolve()), "flags": flags, "tested": tested}
@@ -73,49 +82,75 @@ def decode(folder: Path) -> None:
     files = {"bpe_codes", "sentencepiece_model"}
     text = job["options"] | {key: Path(v) for key in files if (v := job["options"].get(key))}
     utils.import_user_module(Namespace(user_dir=job["flags"].get("--user-dir")))
-    dataset = open_dataset(Path(job["data"]), TextOptions(**text), job["metric"])
-    if not (choice := Choice.load(folder)):
-        choice = choose(folder, dataset, job["flags"])
-        choice.save(folder)
+    listed = {"--lang-pairs": job.get("lang_pairs")}
+    dataset = open_dataset(Path(job["data"]), TextOptions(**text), job["metric"], listed)
+    if not Choice.load(folder):
+        choose(folder, dataset, job["flags"]).save(folder)
     for spare in ("checkpoint_*_*.pt", "*.pt.tmp"):
         for file in (folder / CHECKPOINTS).glob(spare):
             file.unlink()
-    if job["tested"]:
-        searcher = dataset.searcher(folder / CHECKPOINTS / choice.checkpoint, "test", job["flags"])
-        lines = searcher.outputs(choice.as_search)
-        dataclasses.replace(choice, cpu_seconds=round(time.process_time(), 2)).save(folder)
-        write_lines(translations_file(folder, "test"), lines)
+    # The first direction comes last, since its files show that the run is finished.
+    for own, direction in reversed(folders_by_direction(folder, dataset)):
+        is_tested = job["tested"] if own == folder else direction.can_score_test()
+        if is_tested and (choice := Choice.load(own)):
+            checkpoint = folder / CHECKPOINTS / choice.checkpoint
+            lines = direction.searcher(checkpoint, "test", job["flags"]).outputs(choice.as_search)
+            dataclasses.replace(choice, cpu_seconds=round(time.process_time(), 2)).save(own)
+            write_lines(translations_file(own, "test"), lines)
 
 
 def choose(folder: Path, dataset: Dataset, flags: Flags) -> Choice:
-    by_row, measure = dataset.validation_references(), dataset.measure
-    references = list(by_row.values())
+    """Returns the first direction's choice, and saves those of any others."""
     candidates = _candidates(folder / CHECKPOINTS, dataset.averaged_checkpoints)
-    searchers = {n: dataset.searcher(folder / CHECKPOINTS / n, "valid", flags) for n in candidates}
-    outputs, merits, tried = {}, {}, defaultdict[str, dict[str, float]](dict)
+    files = [folder / CHECKPOINTS / name for name in candidates]
+    trials = {own: _Trials(d, files, flags) for own, d in folders_by_direction(folder, dataset)}
+    merits = {n: [each.try_beams(n) for each in trials.values()] for n in candidates}
+    name = max(merits, key=lambda name: tuple(map(sum, zip(*merits[name], strict=True))))
+    first = trials.pop(folder)
+    for own, each in trials.items():
+        own.mkdir(exist_ok=True)
+        each.settle(name, candidates[name], own).save(own)
+    return first.settle(name, candidates[name], folder)
 
-    def attempt(name: str, search: Search) -> None:
-        outputs[name, search] = lines = searchers[name].outputs(search)
-        scored = [lines[row] for row in by_row]
-        score = measure.score(measure.statistics(scored, references))
-        ratio = length_ratio(scored, references)
+
+class _Trials:
+    """One direction's validation set, under each checkpoint and search that is tried."""
+
+    def __init__(self, dataset: Dataset, checkpoints: Sequence[Path], flags: Flags) -> None:
+        self.dataset, self.by_row = dataset, dataset.validation_references()
+        self.references = list(self.by_row.values())
+        self.searchers = {file.name: dataset.searcher(file, "valid", flags) for file in checkpoints}
+        self.outputs: dict[tuple[str, Search], list[str]] = {}
+        self.merits = defaultdict[str, dict[Search, Merit]](dict)
+        self.tried = defaultdict[str, dict[str, float]](dict)
+
+    def try_beams(self, name: str) -> Merit:
+        return max(self._try(name, Search(BEAM, each)) for each in self.dataset.length_penalties)
+
+    def settle(self, name: str, updates: list[int], folder: Path) -> Choice:
+        """On the best search for this checkpoint."""
+        merits = self.merits[name]
+        beam = max(merits, key=merits.__getitem__)
+        for recall in self.dataset.recalls:
+            self._try(name, Search(MBR, beam.lenpen, recall))
+        search = max(merits, key=merits.__getitem__)
+        self.searchers[name].keep(search, self.by_row)
+        write_lines(translations_file(folder, "valid"), lines := self.outputs[name, search])
+        scores = self.dataset.scores([lines[row] for row in self.by_row], self.references)
+        found = scores, dict(self.tried), round(time.process_time(), 2)
+        return Choice(name, updates, search.lenpen, *found, search.kind, search.recall)
+
+    def _try(self, name: str, search: Search) -> Merit:
+        dataset, measure = self.dataset, self.dataset.measure
+        self.outputs[name, search] = lines = self.searchers[name].outputs(search)
+        scored = [lines[row] for row in self.by_row]
+        score = measure.score(measure.statistics(scored, self.references))
+        ratio = length_ratio(scored, self.references)
         label = f"{MBR} {search.recall}" if search.kind == MBR else str(search.lenpen)
         logger.info(f"{name}, {search}: {measure.name} {score:.2f}, length ratio {ratio:.2f}")
         excess = max(ratio - dataset.longest_output, 0)  # if all are too long, the shortest wins
-        tried[name][label], merits[name, search] = score, (-excess, score)
-
-    for name in candidates:
-        for penalty in dataset.length_penalties:
-            attempt(name, Search(BEAM, penalty))
-    name, beam = max(merits, key=merits.__getitem__)
-    for recall in dataset.recalls:
-        attempt(name, Search(MBR, beam.lenpen, recall))
-    name, search = max(merits, key=merits.__getitem__)
-    searchers[name].keep(search, by_row)
-    write_lines(translations_file(folder, "valid"), lines := outputs[name, search])
-    scores = dataset.scores([lines[row] for row in by_row], references)
-    found = scores, dict(tried), round(time.process_time(), 2)
-    return Choice(name, candidates[name], search.lenpen, *found, search.kind, search.recall)
+        self.tried[name][label], self.merits[name][search] = score, (-excess, score)
+        return self.merits[name][search]
 
 
 def _candidates(checkpoints: Path, averaged: int) -> dict[str, list[int]]:

@@ -61,7 +61,7 @@ def inheritance_of(path: Path) -> Inheritance:
             f"{path} has no record of its dictionaries, so they cannot grow. Binarise the new text "
             f"with those in {checkpoint.data.path}, by fairseq-preprocess --srcdict and --tgtdict."
         )
-    return Inheritance.of_model(checkpoint.data)
+    return Inheritance.of_model(checkpoint.data, checkpoint.tags.languages)
 
 
 def warn_of_forgotten_parent(dataset: Dataset) -> None:

@@ -1,13 +1,13 @@
 """What a finished run has left: its choices, its curves, its cost and its test scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from fairseq_s2sdm.files import read_json
-from fairseq_s2sdm.training.decoding import Choice
+from fairseq_s2sdm.training.decoding import Choice, folders_by_direction, translations_file
 from fairseq_s2sdm.training.history import Curves, in_warm_up
 from fairseq_s2sdm.training.run import Run
 
@@ -25,6 +25,16 @@ class FinishedRun:
     @property
     def checkpoint(self) -> Path:
         return self.run.checkpoints / self.choice.checkpoint
+
+    def by_direction(self) -> list["FinishedRun"]:
+        """Each as if it were a run of its own, as far as choices, translations and scores go."""
+        found = []
+        for folder, dataset in folders_by_direction(self.run.folder, self.run.dataset):
+            tested = translations_file(folder, "test").exists()
+            run = replace(self.run, dataset=dataset, folder=folder, tested=tested)
+            assert run.choice is not None
+            found.append(replace(self, run=run, choice=run.choice))
+        return found
 
     @property
     def matches(self) -> bool:

@@ -40,10 +40,7 @@ def plan_training(dataset: Dataset, out: Path, given: Flags, start: Path | None 
     dataset = as_trained(dataset, given)
     begun = checked_start(dataset, out, given, start)
     own = {"--criterion": given.get("--criterion", METHODS["dm"].flags["--criterion"])}
-    runs, tested = (
-        out.resolve().with_name(f"{out.resolve().name}.training"),
-        dataset.can_score_test(),
-    )
+    runs, tested = runs_of(out), dataset.can_score_test()
 
     shared = share_flags(dataset, given, begun)
     flags = shared.for_method(own) | {"--seed": "1"} | given
@@ -54,6 +51,11 @@ def plan_training(dataset: Dataset, out: Path, given: Flags, start: Path | None 
     reverse = plan_reverse(shared, reverse_method(flags), runs)
     run = Run("training", {}, seed, dataset, flags, shared.updates, runs, tested, reverse)
     return RunFolders(runs).place(run, "train")
+
+
+def runs_of(out: Path) -> Path:
+    """Where a model's runs live until it is written."""
+    return out.resolve().with_name(f"{out.resolve().name}.training")
 
 
 def reverse_method(main: Flags) -> Flags:

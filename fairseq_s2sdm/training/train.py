@@ -5,6 +5,7 @@ import logging
 import shutil
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import cast
 
 from fairseq_s2sdm.files import file_lines, require_vacant
 from fairseq_s2sdm.plugin.matching_flags import settings_in_force
@@ -14,12 +15,12 @@ from fairseq_s2sdm.training.back_translation import back_translate
 from fairseq_s2sdm.training.datasets.base import Dataset, Json
 from fairseq_s2sdm.training.datasets.text import TextDataset
 from fairseq_s2sdm.training.decoding import translations_file
-from fairseq_s2sdm.training.finished import read_run
+from fairseq_s2sdm.training.finished import FinishedRun, read_run
 from fairseq_s2sdm.training.flags import Flags
 from fairseq_s2sdm.training.plan import FINETUNE, check_with_fairseq, plan_training
 from fairseq_s2sdm.training.run import Run
 from fairseq_s2sdm.training.scheduler import finish_runs, job_environments
-from fairseq_s2sdm.translating.card import Card, Score, shareable_word_list
+from fairseq_s2sdm.translating.card import Card, Score, shareable_word_lists
 from fairseq_s2sdm.translating.translator import Translator
 from s2sdm.errors import UserError
 
@@ -44,14 +45,12 @@ def train_model(dataset: Dataset, out: Path, given: Flags, start: Path | None = 
     finished = read_run(run)
     # Not inside the model folder, which is made to be shared: the log has paths and sentences.
     log = out.resolve().with_name(f"{out.resolve().name}.train.log")
-    account = [account_of(finished)]
     if isinstance(run.dataset, TextDataset):
-        split = "test" if run.tested else "valid"
-        outputs = list(file_lines(translations_file(run.folder, split)))
-        card = replace(_card_of(run.dataset, split, outputs), recipe=_recipe_of(run))
+        account, scores = _by_direction(finished)
+        card = Card(scores, shareable_word_lists(run.dataset.folders), _recipe_of(run))
         card.save(finished.checkpoint.parent)
-        if run.flags.get(FINETUNE):
-            account.append(_against_start(run.dataset, run.flags, split, outputs))
+    else:
+        account = [account_of(finished)]
     run.dataset.export(finished.checkpoint, finished.choice.length_penalty, out)
     _clear_away(run, log)
     with contextlib.suppress(OSError):  # it still holds a run with other settings
@@ -59,12 +58,27 @@ def train_model(dataset: Dataset, out: Path, given: Flags, start: Path | None = 
     return "\n".join([*account, f"Log: {log}"])
 
 
-def _card_of(dataset: TextDataset, split: str, outputs: list[str]) -> Card:
+def _by_direction(finished: FinishedRun) -> tuple[list[str], dict[str, Score]]:
+    """The account, which for several directions ends with all their scores, and those scores."""
+    directions, account, scores = finished.by_direction(), [], {}
+    for own in directions:
+        run, dataset = own.run, cast(TextDataset, own.run.dataset)
+        split, name = "test" if run.tested else "valid", dataset.folder.direction
+        outputs = list(file_lines(translations_file(run.folder, split)))
+        account.append(account_of(own, name if len(directions) > 1 else ""))
+        scores[name] = _score_of(dataset, split, outputs)
+        if run.flags.get(FINETUNE):
+            account.append(_against_start(dataset, run.flags, split, outputs))
+    if len(directions) > 1:
+        account += [f"{n}: {own.split} chrF++ {own.chrf:.2f}" for n, own in scores.items()]
+    return account, scores
+
+
+def _score_of(dataset: TextDataset, split: str, outputs: list[str]) -> Score:
     _, scored, references = dataset.scored_rows(outputs, split)
     chrf = dataset.metrics["chrf++"].corpus_score(scored, references)
     use = use_of(chrf, dataset.wholeness(outputs, split)["untranslated_chrf++"])
-    scores = {dataset.folder.direction: Score(split, len(scored), round(chrf, 2), use)}
-    return Card(scores, shareable_word_list(dataset.folder))
+    return Score(split, len(scored), round(chrf, 2), use)
 
 
 def _recipe_of(run: Run) -> Json:

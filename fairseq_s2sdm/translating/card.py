@@ -1,11 +1,12 @@
 """What a model folder tells those who did not train it: its score, word list and recipe."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from fairseq_s2sdm.files import read_versioned, write_json
-from fairseq_s2sdm.text.folder import WORD_LIST, DataFolder, raw_path
+from fairseq_s2sdm.text.folder import WORD_LIST, DataFolder
 from fairseq_s2sdm.text.readers.headings import is_short
 from fairseq_s2sdm.text.text import Pair, read_lines
 
@@ -24,28 +25,40 @@ class Score:
 @dataclass(frozen=True)
 class Card:
     scores: dict[str, Score] = field(default_factory=dict)  # by direction
-    word_list: dict[str, list[str]] = field(default_factory=dict)  # a column for each language
+    # A column for each language. With several directions their names are as de-en.de.
+    word_list: dict[str, list[str]] = field(default_factory=dict)
     recipe: dict[str, Any] = field(default_factory=dict)  # the values that trained it, for a reader
 
     @classmethod
-    def find(cls, model: Path, data: DataFolder) -> "Card":
+    def find(cls, model: Path, *directions: DataFolder) -> "Card":
         """Beside the weights. Without the file it has the word list of any data at hand."""
         if (file := (model if model.is_dir() else model.parent) / CARD_FILE).is_file():
             return read_versioned(file, FORMAT_VERSION, _parse)
-        return cls(word_list=shareable_word_list(data))
+        return cls(word_list=shareable_word_lists(directions))
 
     def entries(self, source: str, target: str) -> list[Pair]:
-        columns = (self.word_list.get(language, []) for language in (source, target))
-        return list(zip(*columns, strict=False))
+        for pair in (f"{source}-{target}.", f"{target}-{source}.", ""):
+            if all(columns := [self.word_list.get(pair + own, []) for own in (source, target)]):
+                return list(zip(*columns, strict=False))
+        return []
 
     def save(self, folder: Path) -> None:
         write_json(folder / CARD_FILE, {"format_version": FORMAT_VERSION, **asdict(self)})
 
 
-def shareable_word_list(data: DataFolder) -> dict[str, list[str]]:
+def shareable_word_lists(directions: Sequence[DataFolder]) -> dict[str, list[str]]:
+    by_pair = {frozenset((data.source_lang, data.target_lang)): data for data in directions}
+    return {
+        f"{data.direction}." * (len(by_pair) > 1) + language: column
+        for data in by_pair.values()
+        for language, column in _shareable_word_list(data).items()
+    }
+
+
+def _shareable_word_list(data: DataFolder) -> dict[str, list[str]]:
     """Without the entries that give away a sentence of the training pairs."""
     languages = data.source_lang, data.target_lang
-    files = [raw_path(data.path, part, own) for part in (WORD_LIST, "train") for own in languages]
+    files = [data.raw_file(part, own) for part in (WORD_LIST, "train") for own in languages]
     if not all(map(Path.is_file, files)):
         return {}
     sources, targets, *training = map(read_lines, files)

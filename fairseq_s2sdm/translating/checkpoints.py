@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import logging
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,6 @@ from fairseq_s2sdm.plugin.dictionaries import (
 )
 from fairseq_s2sdm.text.binarized import dictionary_path
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.habits import habits_in
 from fairseq_s2sdm.text.settings import SETTINGS_FILE, TextOptions
 from fairseq_s2sdm.translating.card import Card
 from fairseq_s2sdm.translating.checkpoint_file import (
@@ -39,6 +37,8 @@ from fairseq_s2sdm.translating.guard import read_checkpoint
 from fairseq_s2sdm.translating.language_tags import (
     MULTILINGUAL_TASKS,
     LanguageTags,
+    choose_among,
+    directions_of,
     with_language_tags,
 )
 from fairseq_s2sdm.translating.practice import Practice, save_practices
@@ -82,19 +82,23 @@ class Checkpoint:
                 "Decode it with fairseq-generate or fairseq-interactive."
             )
         trained = task_setting(task, "source_lang"), task_setting(task, "target_lang")
+        directions = directions_of(task)
         if not isinstance(data, DataFolder):
             options = options or TextOptions()
+            # fairseq's multilingual task records no usual direction, which leaves it to the folder.
+            if directions and any((*trained, options.source_lang, options.target_lang)):
+                options = choose_among(file, directions, trained, options)
             options = dataclasses.replace(
                 options,
                 source_lang=options.source_lang or trained[0],
                 target_lang=options.target_lang or trained[1],
             )
             data = DataFolder.open(data or _find_data(file, saved, options), options)
-        if trained == (data.target_lang, data.source_lang):
+        if trained == (data.target_lang, data.source_lang) and not directions:
             raise UserError(f"{file} translates {trained[0]} to {trained[1]}, not the other way")
         stored, tags = stored_record(file, state), LanguageTags()
-        if name in MULTILINGUAL_TASKS and not or_grown:  # it trains on in one direction, untagged
-            data, tags = with_language_tags(file, vars(task), data)
+        if directions and not or_grown:  # a further training has directions of its own
+            data, tags = with_language_tags(file, task, data)
         grown = or_grown and has_grown(stored, data)
         if not grown:
             require_same_dictionaries(file, stored, record_of(data), data.path)
@@ -116,6 +120,24 @@ class Checkpoint:
         saved = {key: task_setting(self.state["cfg"].task, key) for key in TASK_SETTINGS}
         config = TranslationConfig(**{k: v for k, v in saved.items() if v is not None})
         return TranslationTask(config, self.data.source_dictionary, self.data.target_dictionary)
+
+    def in_each_direction(self) -> list["Checkpoint"]:
+        """Itself alone, unless it has tags."""
+        task, data = self.state["cfg"].task, self.data
+        folders = (data.in_direction(*direction) for direction in self.tags.directions)
+        tagged = (with_language_tags(self.path, task, each) for each in folders)
+        return [dataclasses.replace(self, data=own, tags=tags) for own, tags in tagged] or [self]
+
+    def save_companions(self, folder: Path) -> None:
+        """All but the weights that it takes to translate raw text, in every direction."""
+        self.data.save_text_processing(folder, self.tags.languages)
+        directions = [each.data for each in self.in_each_direction()]
+        Card.find(self.path, *directions).save(folder)
+        practices = {data.direction: Practice.find(self.path.parent, data) for data in directions}
+        save_practices(folder, practices)
+        for data in directions if self.tags.directions else ():  # the data's own files lack tags
+            data.source_dictionary.save(str(dictionary_path(folder, data.source_lang)))
+            data.target_dictionary.save(str(dictionary_path(folder, data.target_lang)))
 
     def model(self) -> BaseFairseqModel:
         """Builds the model, on the CPU and in evaluation mode."""
@@ -161,16 +183,8 @@ def export_model(
     if max_len is not None:
         _settings(saved, "generation").update(max_len_a=float(max_len[0]), max_len_b=max_len[1])
     with atomic_folder(Path(out)) as folder:
-        data.save_text_processing(folder)
-        for language in opened.tags.languages:
-            shutil.copyfile(dictionary_path(data.path, language), dictionary_path(folder, language))
+        opened.save_companions(folder)
         write_shareable(saved, folder)
-        Card.find(opened.path, data).save(folder)
-        practices = {data.direction: (scored := Practice.find(opened.path.parent, data))}
-        for other in set(opened.tags.directions) - {data.direction}:
-            habits = habits_in(data.in_direction(*other.split("-")))
-            practices[other] = dataclasses.replace(scored, habits=habits)
-        save_practices(folder, dict(sorted(practices.items())))
 
 
 def _is_a_users_translation(name: str) -> bool:

@@ -15,16 +15,17 @@ from fairseq.models.transformer import TransformerModelBase
 
 from fairseq_s2sdm.files import read_versioned, write_json
 from fairseq_s2sdm.models.pretrained import PretrainedModel
+from fairseq_s2sdm.text.directions import Direction
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.settings import TextOptions
-from fairseq_s2sdm.translating.card import Card
 from fairseq_s2sdm.translating.checkpoints import Checkpoint
 from fairseq_s2sdm.translating.ensemble import TEMPERATURE, TOP_TOKENS, Beam
-from fairseq_s2sdm.translating.practice import Practice, save_practices
+from fairseq_s2sdm.translating.language_tags import LanguageTags, choose_among
+from fairseq_s2sdm.translating.practice import Practice
 from s2sdm.errors import UserError
 
 RECORD_FILE = "s2sdm-export.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION, VERSION_WITHOUT_TAGS = 2, 1  # 2 adds directions, and only a model with tags has it
 
 ACTIVATIONS = {  # fairseq's names, then CTranslate2's
     "relu": "RELU",
@@ -59,10 +60,14 @@ class ExportedModel:
             raise UserError(f"{folder} is exported, and CTranslate2 has no ensembles")
         if data is not None:
             raise UserError(f"{folder} holds its own dictionaries: leave out --data")
-        languages = read_versioned(folder / RECORD_FILE, FORMAT_VERSION, self._read_record)
+        usual, tags = read_versioned(folder / RECORD_FILE, FORMAT_VERSION, self._read_record)
+        if tags:
+            options = choose_among(folder, list(tags), usual, options or TextOptions())
         self.data = DataFolder.open(folder, options)
-        if (self.data.source_lang, self.data.target_lang) != languages:
-            raise UserError(f"{folder} translates {' to '.join(languages)}, not the other way")
+        direction = self.data.source_lang, self.data.target_lang
+        if direction not in (usual, *tags):
+            raise UserError(f"{folder} translates {' to '.join(usual)}, not the other way")
+        self.tags = LanguageTags(tags.get(direction, ()), (), tuple(tags))
         self._device = torch.device(device or "cpu")
         self._translator = self._load()
 
@@ -77,12 +82,20 @@ class ExportedModel:
         except (RuntimeError, ValueError) as error:
             raise UserError(f"CTranslate2 cannot load {self.data.path} ({error})") from None
 
-    def _read_record(self, record: dict[str, Any]) -> tuple[str, str]:
+    def _read_record(
+        self, record: dict[str, Any]
+    ) -> tuple[Direction, dict[Direction, tuple[str, ...]]]:
+        """The usual direction and, if there are tags, those that open each direction's sources."""
+
+        def direction(own: dict[str, Any]) -> Direction:
+            return own["source"]["language"], own["target"]["language"]
+
         self.lenpen = float(record["length_penalty"])
         self.max_len = float(record["max_len_a"]), int(record["max_len_b"])
         self.longest_source = int(record["longest_source"])
         self.longest_target = int(record["longest_target"])
-        return record["source"]["language"], record["target"]["language"]
+        listed = dict(record.get("directions", {})).values()
+        return direction(record), {direction(own): tuple(own["tags"]) for own in listed}
 
     def practice(self) -> Practice:
         return Practice.find(self.data.path, self.data)
@@ -107,7 +120,9 @@ class ExportedModel:
         return self._translate(self._load(), sources, longest, 0.0, settings)
 
     def token_scores(self, source: list[str], targets: Sequence[list[str]]) -> list[list[float]]:
-        results = self._translator.score_batch([source] * len(targets), targets)
+        results = self._translator.score_batch(
+            [[*self.tags.source, *source]] * len(targets), targets
+        )
         return [result.log_probs for result in results]
 
     def _translate(
@@ -120,7 +135,7 @@ class ExportedModel:
     ) -> list[Beam]:
         id_of = self.data.target_dictionary.indices.__getitem__
         results = translator.translate_batch(
-            sources,
+            [[*self.tags.source, *source] for source in sources],
             length_penalty=lenpen,
             max_decoding_length=min(longest, self.longest_target),
             return_scores=True,
@@ -147,6 +162,8 @@ def write_ctranslate2(checkpoint: Checkpoint, folder: Path, *, int8: bool = Fals
             f"{checkpoint.path} holds the architecture {type(model).__name__}, and only a "
             "Transformer goes to CTranslate2. s2sdm translate takes it as it is."
         )
+    if checkpoint.tags.target:
+        raise UserError(f"{checkpoint.path} has tags on its targets, and export takes none there")
     data.source_pipeline.encode("a")  # without the subword model, this says how to name it
     try:
         _write_transformer(model, data, folder)
@@ -161,25 +178,40 @@ def write_ctranslate2(checkpoint: Checkpoint, folder: Path, *, int8: bool = Fals
         )
     if int8:
         _write_transformer(model, data, folder, int8=True)
-    data.save_text_processing(folder)
-    Card.find(checkpoint.path, data).save(folder)
-    save_practices(folder, {data.direction: Practice.find(checkpoint.path.parent, data)})
+    checkpoint.save_companions(folder)
     write_json(folder / RECORD_FILE, _record(checkpoint, model))
 
 
 def _record(checkpoint: Checkpoint, model: TransformerModelBase) -> dict[str, Any]:
     limits = zip(model.max_positions(), checkpoint.task().max_positions(), strict=True)
     longest_source, longest_target = (min(both) - 1 for both in limits)  # less the end mark
-    return {
-        "format_version": FORMAT_VERSION,
-        "length_penalty": checkpoint.lenpen,
+    record = {
+        "format_version": VERSION_WITHOUT_TAGS,
         "max_len_a": checkpoint.max_len[0],
         "max_len_b": checkpoint.max_len[1],
-        "longest_source": longest_source,
+        "longest_source": longest_source - len(checkpoint.tags.source),
         "longest_target": longest_target,
-        "source": checkpoint.data.source_pipeline.portable_rules(),
-        "target": checkpoint.data.target_pipeline.portable_rules(),
+        **_rules_of(checkpoint),
     }
+    if not checkpoint.tags.directions:
+        return record
+    directions = {each.data.direction: _rules_of(each) for each in checkpoint.in_each_direction()}
+    return record | {"format_version": FORMAT_VERSION, "directions": directions}
+
+
+def _rules_of(checkpoint: Checkpoint) -> dict[str, Any]:
+    """What differs from one direction to another."""
+    data = checkpoint.data
+    rules: dict[str, Any] = {
+        "length_penalty": checkpoint.lenpen,
+        "source": data.source_pipeline.portable_rules(),
+        "target": data.target_pipeline.portable_rules(),
+    }
+    if not checkpoint.tags.directions:
+        return rules
+    if (own := Practice.find(checkpoint.path.parent, data).lenpen) is not None:
+        rules["length_penalty"] = own
+    return rules | {"tags": checkpoint.tags.source}
 
 
 @torch.no_grad()

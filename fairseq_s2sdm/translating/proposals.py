@@ -19,6 +19,7 @@ from fairseq_s2sdm.plugin.back_translated import CANDIDATES
 from fairseq_s2sdm.plugin.sampling import sample_targets
 from fairseq_s2sdm.speed.stepping import for_stepping
 from fairseq_s2sdm.text.binarized import lengths_of
+from fairseq_s2sdm.text.directions import tag_for
 from fairseq_s2sdm.text.folder import MONOLINGUAL
 from fairseq_s2sdm.translating.checkpoints import Checkpoint
 from fairseq_s2sdm.translating.ensemble import TEMPERATURE, TOP_TOKENS
@@ -30,12 +31,15 @@ MOST_LOGITS = 2**24  # at one step, which bounds the rows under a large vocabula
 
 
 def propose_sources(reverse: Checkpoint, device: torch.device) -> list[str]:
-    """The lines that `SyntheticSources` reads, for the text in the model's input language."""
+    """The lines that `read_proposals` reads, for the text in the model's input language."""
     data, model = reverse.data, for_stepping(reverse.model().to(device))
     texts, dictionary = data.source_ids(MONOLINGUAL), data.target_dictionary
     sizes = lengths_of(texts)
     ratio = lengths_of(data.target_ids("train")).sum() / lengths_of(data.source_ids("train")).sum()
     lines, longest = [""] * len(sizes), data.target_pipeline.segmenter.longest
+    tag = torch.tensor(list(map(data.source_dictionary.index, reverse.tags.source))).long()
+    barred = [dictionary.bos(), dictionary.unk()]
+    barred += [dictionary.index(tag_for(language)) for language in reverse.tags.languages]
     torch.manual_seed(1)
     for rows in batch_by_size(
         sizes.argsort(kind="stable"),
@@ -44,10 +48,10 @@ def propose_sources(reverse: Checkpoint, device: torch.device) -> list[str]:
         max_sentences=max(1, MOST_LOGITS // (CANDIDATES * len(dictionary))),
     ):
         expected = np.ceil(ratio * sizes[rows]).clip(2, longest).astype(int).tolist()
-        batch = _batch([texts[row] for row in rows], expected, reverse, device)
+        batch = _batch([torch.cat([tag, texts[row]]) for row in rows], expected, reverse, device)
         none_given = torch.zeros_like(batch.start)
         greedy, sampled = (
-            sample_targets(model, batch, count, none_given, draw=partial(_draw, dictionary, top))
+            sample_targets(model, batch, count, none_given, draw=partial(_draw, barred, top))
             for count, top in ((1, 1), (CANDIDATES - 1, TOP_TOKENS))
         )
         found = zip(rows, greedy.tolist(), sampled.tolist(), expected, strict=True)
@@ -68,12 +72,12 @@ def _batch(
     return Batch(source, target, target[:, 0], pad, reverse.task().cfg.left_pad_source)
 
 
-def _draw(dictionary: Dictionary, top: int, log_probs: Tensor) -> Tensor:
+def _draw(barred: list[int], top: int, log_probs: Tensor) -> Tensor:
     """From (rows, vocabulary) to (rows,)."""
-    log_probs[:, [dictionary.bos(), dictionary.unk()]] = -math.inf
+    log_probs[:, barred] = -math.inf
     if top == 1:
         return log_probs.argmax(dim=1)
-    best, tokens = log_probs.topk(min(top, len(dictionary)), dim=1)
+    best, tokens = log_probs.topk(min(top, log_probs.size(1)), dim=1)
     return tokens.gather(1, draw_tokens(best / TEMPERATURE).unsqueeze(1)).squeeze(1)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from fairseq.data.data_utils import batch_by_size
 from fastchrf import aggregate_chrf
 
+from fairseq_s2sdm.text.directions import tag_for
 from fairseq_s2sdm.text.loops import repeated_share
 from fairseq_s2sdm.translating.ensemble import Beam, Ensemble
 from fairseq_s2sdm.translating.exported import ExportedModel
@@ -74,6 +75,8 @@ class Pool:
         self.beam, self.seed = beam, seed
         self.beams: dict[int, list[Candidate]] = {}
         self.samples: dict[int, list[Candidate]] = {}
+        tags = map(tag_for, model.tags.languages)  # a young model may write one
+        self._tags = {model.data.target_dictionary.indices.get(tag) for tag in tags}
 
     def ranked(self, search: Search, progress: Progress | None = None) -> list[list[Candidate]]:
         """For each sentence, best first. One with nothing for the model to read has none."""
@@ -138,6 +141,7 @@ class Pool:
         symbols = data.target_dictionary.symbols
         # fairseq never writes padding, but CTranslate2 could bar it only by changing the scores.
         unwritten = {getattr(data.target_dictionary, name)() for name in ("bos", "pad", "eos")}
+        unwritten |= self._tags
         for ids, score in outputs:
             if (key := tuple(ids)) not in made:
                 subwords = " ".join(symbols[each] for each in ids if each not in unwritten)

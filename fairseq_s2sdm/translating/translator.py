@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fairseq_s2sdm.text.folder import DataFolder, raw_path
+from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.pipeline import shows_moses
 from fairseq_s2sdm.text.settings import TextOptions
 from fairseq_s2sdm.text.subwords import cut_to_fit
@@ -53,7 +53,8 @@ class Translator:
     """Translates with a checkpoint, a model folder or an exported folder, or with an ensemble.
 
     `data` is the folder with the dictionaries, if they have moved since training. `options`
-    describes the text of a plain `fairseq-preprocess` folder. `search` is "beam" or "mbr": by
+    describes the text of a plain `fairseq-preprocess` folder, and its languages choose among a
+    model's directions. `search` is "beam" or "mbr": by
     default the one that the model carries, or the beam if `beam` or `lenpen` is given. `lenpen` is
     fairseq's length penalty: by default the model's own, or its members' mean for an ensemble.
     A GPU is used if there is one, but for an exported folder only if `device` names it.
@@ -76,12 +77,12 @@ class Translator:
         load = ExportedModel if any(map(is_exported, paths)) else Ensemble
         self.model: Ensemble | ExportedModel = load(paths, data, options, device)
         self.data, self.beam, self.seed = self.model.data, beam or DEFAULT_BEAM, seed
-        if lenpen is not None:
-            self.model.lenpen = lenpen  # CTranslate2's search needs it too
+        self.practice = practice = self.model.practice()
+        if (own := practice.lenpen if lenpen is None else lenpen) is not None:
+            self.model.lenpen = own  # CTranslate2's search needs it too
         self.lenpen = self.model.lenpen
         if not abs(self.lenpen) <= MAX_LENPEN:
             raise UserError(f"--lenpen {self.lenpen} is outside -{MAX_LENPEN} to {MAX_LENPEN}")
-        self.practice = practice = self.model.practice()
         kind = search or (practice.search if (beam, lenpen) == (None, None) else BEAM)
         self.search = Search(kind, self.lenpen, practice.recall)
         limit = min(self.model.longest_source, self.data.source_pipeline.segmenter.longest)
@@ -135,7 +136,7 @@ class Translator:
     def read_split(self, split: str) -> list[Line]:
         """The data folder's raw sources or, without them, its subwords."""
         data, reader = self.data, self._reader
-        if raw_path(data.path, split, data.source_lang).is_file():
+        if data.raw_file(split, data.source_lang).is_file():
             return list(map(reader.read, data.sources(split)))
         ids = data.source_ids(split)
         lines = (data.source_dictionary.string(ids[row]).split() for row in range(len(ids)))

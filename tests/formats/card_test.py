@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from fairseq_s2sdm.inference.card import CARD_FILE, Card, Score
 
 from fairseq_s2sdm import UserError
 from fairseq_s2sdm.text.folder import DataFolder
+from fairseq_s2sdm.translating.card import CARD_FILE, Card, Score
 
 STORED = Path(__file__).with_name("card_v1")
 EXPORT = STORED.with_name("export_v1")

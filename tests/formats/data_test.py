@@ -1,4 +1,4 @@
-"""Each data_v*/ was written once by `s2sdm prepare`. Never write one again."""
+"""Each data_v*/ was written once by `s2sdm prepare`, or by `train`. Never write one again."""
 
 import dataclasses
 import itertools
@@ -73,6 +73,18 @@ def test_the_parents_tokeniser_of_version_3_still_opens():
     assert symbols_of(data.target_pipeline.segmenter.tokenizer).keys() == set(dictionary.symbols)
 
 
+def test_version_4_still_opens_in_each_direction():
+    english = DataFolder.open(STORED.with_name("data_v4"))
+    french = english.in_direction("de", "fr")
+    for data, text in ((english, "The cat runs."), (french, "L'homme chante.")):
+        assert data.references("valid") == [text]
+        stored_target = data.target_dictionary.string(data.target_ids("valid")[0])
+        assert data.target_pipeline.encode(text) == stored_target
+        assert data.target_pipeline.decode(stored_target) == text
+    assert (english.has_synthetic, french.has_synthetic) == (False, True)
+    assert french.sources("synthetic") == ["Der Vogel läuft."]
+
+
 def test_earlier_models_are_not_given_the_invisible_marks_that_they_never_saw():
     pipeline = DataFolder.open(STORED).source_pipeline
     assert pipeline.words(KHMER) == KHMER.replace("\u200b", "")
@@ -106,7 +118,7 @@ def test_codes_that_were_cut_short_are_refused(tmp_path, version, share):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (json.dumps({"format_version": 4}), "format version 4, .* reads up to version 3"),
+        (json.dumps({"format_version": 5}), "format version 5, .* reads up to version 4"),
         ('{"format_version": 1, "sou', "s2sdm.json is damaged"),
     ],
 )

@@ -1,6 +1,7 @@
 """export_v1/ was written once by `s2sdm export`. Never write it again.
 
-Its Transformer is 8 wide, and knows the three training pairs of data_v1/ by heart.
+Its Transformer is 8 wide, and knows the three training pairs of data_v1/ by heart. export_v2/
+has only the record, which is all that changed.
 """
 
 import json
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from fairseq_s2sdm import Translator, UserError
+from fairseq_s2sdm.text.settings import TextOptions
 
 STORED = Path(__file__).with_name("export_v1")
 RAW = STORED.with_name("data_v1") / "raw"
@@ -22,10 +24,19 @@ def test_version_1_still_translates():
     assert translator.translate(sources.splitlines()) == targets.lower().splitlines()
 
 
+def test_version_2_still_gives_each_direction_its_tag(tmp_path):
+    folder = shutil.copytree(STORED, tmp_path / "exported")
+    shutil.copytree(STORED.with_name("export_v2"), folder, dirs_exist_ok=True)
+    shutil.copy(folder / "dict.en.txt", folder / "dict.fr.txt")
+    assert Translator(folder).model.tags.source == ("__fr__",)
+    english = Translator(folder, options=TextOptions(target_lang="en"))
+    assert english.model.tags.source == ("__en__",)
+
+
 @pytest.mark.parametrize(
     ("record", "message"),
     [
-        ({"format_version": 2}, "format version 2, .* reads up to version 1"),
+        ({"format_version": 3}, "format version 3, .* reads up to version 2"),
         ({"format_version": 1}, "s2sdm-export.json is damaged"),
     ],
 )

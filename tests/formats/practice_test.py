@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from fairseq_s2sdm.inference.practice import PRACTICE_FILE
 
 from fairseq_s2sdm import Translator, UserError
+from fairseq_s2sdm.translating.practice import PRACTICE_FILE
 
 STORED = Path(__file__).with_name("practice_v1") / PRACTICE_FILE
 

@@ -1,4 +1,4 @@
-"""Several directions in one model, from `s2sdm train` to `s2sdm translate`."""
+"""Several directions of one data-bin in one model, from `s2sdm train` to `s2sdm translate`."""
 
 import math
 
@@ -34,7 +34,7 @@ def test_one_model_translates_both_ways(tmp_path, monkeypatch, caplog):
     flags += " --lr 0.04 --weight-decay 0 --max-update 60 --validate-interval-updates 60"
     main(["train", str(data), "--both-directions", f"--out={model}", "--", *flags.split()])
     assert "--aligned-start" in started[0]
-    assert "--maximize-best-checkpoint-metric" not in started[0]  # it is the loss
+    assert "--maximize-best-checkpoint-metric" in started[0]  # it is chrF++, over both
     assert Translator(model).translate(["de1", "de2"]) == ["en1", "en2"]
     turned = Translator(model, options=TextOptions(source_lang="en"))
     assert turned.translate(["en2", "en0"]) == ["de2", "de0"]
@@ -49,12 +49,13 @@ def test_one_model_translates_both_ways(tmp_path, monkeypatch, caplog):
 def test_the_stock_task_trains_and_its_tags_are_fairseqs(tmp_path, monkeypatch, caplog):
     """The two directions have the same sources, so only the tags tell them apart."""
     data, model = folder_of(tmp_path / "data", "en", "fr"), tmp_path / "model"
-    run_commands_here(monkeypatch, caplog)
+    started = run_commands_here(monkeypatch, caplog)
     task = (
         f"{STOCK} --lang-pairs de-fr,de-en --langs fr,en,de --encoder-langtok tgt --decoder-langtok"
     )
     flags = f"{task} {toy.LAYERS} --max-update 10 --validate-interval-updates 10"
     main(["train", str(data), f"--out={model}", "--tokenizer=space", "--", *flags.split()])
+    assert "--maximize-best-checkpoint-metric" not in started[0]  # it is the loss
 
     words = f"{data} {task} -s de -t en --path {model}/model.pt --gen-subset valid --beam 2"
     words += (
@@ -71,7 +72,7 @@ def test_the_stock_task_trains_and_its_tags_are_fairseqs(tmp_path, monkeypatch, 
 
     with pytest.raises(UserError, match="translates de-fr, de-en: choose"):
         Translator(model, options=TextOptions(source_lang="en", target_lang="fr"))
-    with pytest.raises(SystemExit, match="holds several directions"):
+    with pytest.raises(SystemExit, match="has tags on its targets"):
         main(["export", str(model), "--to=ctranslate2", f"--out={tmp_path}/exported"])
 
 
@@ -92,6 +93,9 @@ def test_no_flag_of_the_bilingual_task_is_given_for_long_validation_sentences(tm
         (f"{STOCK} --lang-pairs de-en,de-fr", "no dictionary for fr"),
         (f"{STOCK} --lang-pairs de", "not a list of directions"),
         (f"{STOCK} --lang-tok-replacing-bos-eos", "s2sdm translate could not use"),
+        ("--task translation --lang-pairs de-en,en-de", "trains one direction"),
+        ("--lang-pairs de-en,de-en", "names a direction twice"),
+        ("--lang-pairs de-en,en-de", "one dictionary for all sources"),
         (STOCK, "one dictionary for all sources"),
     ],
 )

@@ -10,6 +10,7 @@ from fairseq_s2sdm import Translator
 from fairseq_s2sdm.text.habits import Habits, habits_in
 from fairseq_s2sdm.text.literals import numbers_in
 from fairseq_s2sdm.translating import search, translator
+from fairseq_s2sdm.translating.language_tags import LanguageTags
 from fairseq_s2sdm.translating.practice import Practice
 from tests.text.preparing import prepare_pairs
 
@@ -41,6 +42,7 @@ class Scripted:
     """`write` gives one output or several, best first. `read` has each source that it was given."""
 
     lenpen, max_len, longest_source, longest_target = 1.0, (2, 10), 250, 250
+    tags = LanguageTags()
 
     def __init__(self, data, habits, write, sample):
         self.data, self.habits, self.read = data, habits, []

@@ -1,6 +1,7 @@
 """A user's files, read into the splits of a corpus."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from fairseq_s2sdm.text.cleaning import into_splits
@@ -17,9 +18,13 @@ def read_corpus(
     languages: Sequence[str],
     columns: Sequence[str] | None = None,
     trusted: Collection[Path] = (),
+    further: Sequence[Path] = (),
 ) -> dict[str, Sequence[Example]]:
-    """`paths` has prefixes or tables for each split. Without "valid", it is split off."""
-    tables = {path for split in paths.values() for path in split if _is_table(path, languages)}
+    """`paths` has prefixes or tables for each split. Without "valid", it is split off.
+
+    `further` files are read elsewhere, but may be those that `columns` is for.
+    """
+    tables = {path for path in chain(*paths.values(), further) if _is_table(path, languages)}
     if columns and not tables:
         raise UserError("--columns is for a file that holds both languages, and none is given")
     files = []

@@ -1,4 +1,4 @@
-"""Reading the files of --dictionary and --monolingual, which are checked against the pairs."""
+"""Reading the files of --dictionary, --monolingual and --synthetic, beside the pairs."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from fairseq_s2sdm.text.languages import folder_code, language_meant
 from fairseq_s2sdm.text.monolingual import fit_sentences
 from fairseq_s2sdm.text.readers.formats import plain_lines
 from fairseq_s2sdm.text.readers.sides import RANGE
+from fairseq_s2sdm.text.readers.synthetic import read_synthetic
 from fairseq_s2sdm.text.readers.word_lists import read_word_list
 from fairseq_s2sdm.text.spellings import Spellings
 from fairseq_s2sdm.text.text import Example
@@ -22,6 +23,8 @@ class ExtraFiles:
     columns: Sequence[str] | None = None  # of the word lists
     monolingual: Sequence[tuple[str, Path]] = ()  # each with its language, as the user named it
     trusted: Collection[Path] = ()
+    synthetic: Sequence[Path] = ()
+    synthetic_columns: Sequence[str] | None = None
 
     def read(
         self,
@@ -32,7 +35,7 @@ class ExtraFiles:
         """`own_splits` are those of `corpus` that the user gave, and that were not split off."""
         if self.columns and not self.word_lists:
             raise UserError("--dictionary-columns needs --dictionary")
-        if not (self.word_lists or self.monolingual):
+        if not (self.word_lists or self.monolingual or self.synthetic):
             return Extras()
         spellings = Spellings(corpus["train"], languages)
         held_out = HeldOutText(corpus, own_splits)
@@ -47,7 +50,11 @@ class ExtraFiles:
             if own
         }
         entries = read_word_list(self.word_lists, spellings, held_out, self.columns, self.trusted)
-        return Extras(entries, kept)
+        if not self.synthetic:
+            return Extras(entries, kept)
+        columns = self.synthetic_columns
+        made = read_synthetic(self.synthetic, corpus, spellings, columns, self.trusted)
+        return Extras(entries, kept, made)
 
 
 def _side_of(code: str, languages: Sequence[str]) -> int:

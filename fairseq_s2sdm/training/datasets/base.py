@@ -111,6 +111,10 @@ class Dataset(ABC):
 
     # Running
 
+    def directions(self) -> "Sequence[Dataset]":
+        """Each is decoded and scored by itself. The first is that of `folder`."""
+        return [self]
+
     @abstractmethod
     def decoding_flags(self) -> Flags:
         """As `fairseq-generate` would take them."""

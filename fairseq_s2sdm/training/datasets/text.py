@@ -14,16 +14,22 @@ from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
 from fairseq_s2sdm.metrics.translation import Metric, References, metrics_for
 from fairseq_s2sdm.metrics.wholeness import wholeness
+from fairseq_s2sdm.models import pretrained
+from fairseq_s2sdm.plugin.dictionaries import record_of
+from fairseq_s2sdm.plugin.mixture import copies_in_an_epoch
 from fairseq_s2sdm.recipe import values as recipe
 from fairseq_s2sdm.text.binarized import binarize, lengths_of
-from fairseq_s2sdm.text.folder import MONOLINGUAL, WORD_LIST, DataFolder, raw_path, write_references
+from fairseq_s2sdm.text.directions import Direction, spelt, with_tags
+from fairseq_s2sdm.text.folder import EXTRAS, MONOLINGUAL, SYNTHETIC, DataFolder, write_references
 from fairseq_s2sdm.text.settings import FolderSettings
 from fairseq_s2sdm.training.datasets.base import Dataset, Json, Measure, Outputs, Searcher
+from fairseq_s2sdm.training.datasets.multilingual import for_multilingual_task
 from fairseq_s2sdm.training.datasets.text_examples import contrasts, paraphrased_pairs
 from fairseq_s2sdm.training.flags import Flags, flags_in, flags_of, without
 from fairseq_s2sdm.translating.checkpoints import Checkpoint, export_model, require_trained_on
 from fairseq_s2sdm.translating.confidence import fitted_gauge
-from fairseq_s2sdm.translating.practice import MBR, RECALLS, Practice, save_practices
+from fairseq_s2sdm.translating.language_tags import MULTILINGUAL_TASKS
+from fairseq_s2sdm.translating.practice import MBR, RECALLS, Practice
 from fairseq_s2sdm.translating.search import Search
 from fairseq_s2sdm.translating.translator import Translator
 from s2sdm.errors import UserError
@@ -37,6 +43,10 @@ USELESS = {"chrf++": 15, "chrf": 15, "bleu": 5, "exact": 5}
 MAX_LEN_B = 10  # the tokens that an output may have beyond a multiple of its source's
 FITTING_SHARE = 0.99
 REFERENCE_LENGTH = 1  # its column in BLEU's statistics
+LONGEST_CANDIDATE = 1.1  # against a real source of the same target, with the tag
+PARENT_HAS_ONE_DIRECTION = "a pretrained parent is tuned for one direction at a time"
+
+Lengths = tuple[np.ndarray, np.ndarray]  # of sources and of their targets
 
 
 class TextSearcher(Searcher):
@@ -53,33 +63,70 @@ class TextSearcher(Searcher):
         counts = self.chrf.statistics([texts[r] for r in rows], [references[r] for r in rows])
         scores = [self.chrf.score(own[None]) / 100 for own in counts]
         gauge = fitted_gauge([signs[row] for row in rows], scores)
-        practice = Practice(self.translator.practice.habits, search.kind, search.recall, gauge)
-        save_practices(self.folder, {self.translator.data.direction: practice})
+        translator = self.translator
+        lenpen = search.lenpen if len(translator.model.tags.directions) > 1 else None
+        practice = Practice(translator.practice.habits, search.kind, search.recall, gauge, lenpen)
+        practice.add_to(self.folder, translator.data.direction)
 
 
 class TextDataset(Dataset):
+    """The `tagged` directions of a folder, or else its own direction alone and with no tag.
+
+    Planning is for all of them together. Searching and scoring are for the direction of `folder`.
+    """
+
     folder: DataFolder
     averaged_checkpoints = recipe.AVERAGED_CHECKPOINTS
     length_penalties = recipe.LENGTH_PENALTIES
     recalls = RECALLS
     longest_output = 1.1  # chrF rewards padding, and a reader does not
 
-    def __init__(self, folder: DataFolder, metric: str) -> None:
+    def __init__(
+        self,
+        folder: DataFolder,
+        metric: str,
+        tagged: Sequence[Direction] = (),
+        task: str = TASK,
+        *,
+        back_translates: bool = False,
+    ) -> None:
+        own = folder.source_lang, folder.target_lang
+        if tagged and own not in tagged:
+            raise UserError(f"--lang-pairs lacks {folder.direction}, which -s and -t name")
         self.folder, self.metrics = folder, metrics_for(folder)
+        self.tagged, self.task, self.back_translates = tagged, task, back_translates
+        self.folders = [folder if d == own else folder.in_direction(*d) for d in tagged or [own]]
         chosen = self.metrics[metric]
         self.measure = Measure(
             metric, "sentences", "translations", USELESS[metric], chosen.statistics, chosen.score
         )
         self.reported = {key: self.metrics[key] for key in (*ALWAYS_REPORTED, metric)}
 
+    def directions(self) -> "list[TextDataset]":
+        if not self.tagged:
+            return [self]
+        first_ours = sorted(self.folders, key=lambda data: data is not self.folder)
+        return [TextDataset(data, self.measure.key) for data in first_ours]
+
     def check(self, out: Path) -> None:
-        data = self.folder
-        for path in (data.path, out) if self._needs_view else (data.path,):
+        first = self.folder
+        for path in (first.path, out) if self._needs_view else (first.path,):
             if ":" in str(path.resolve()):
                 raise UserError(f"fairseq splits a data path at colons: rename {path.resolve()}")
+        for data in self.folders:
+            if record_of(data) != record_of(first):
+                raise UserError(
+                    "one model needs one dictionary for all sources and one for all targets, "
+                    f"but {data.direction} has others. Preprocess with --joined-dictionary."
+                )
+        for direction in self.directions():
+            direction._check_splits(f" for {direction.folder.direction}" * bool(self.tagged))
+
+    def _check_splits(self, which: str) -> None:
+        data = self.folder
         for split in ("train", "valid"):
             if split not in data.splits:
-                raise UserError(f"{data.path} has no {split} split, and training needs one")
+                raise UserError(f"{data.path} has no {split} split{which}, and training needs one")
         if not any(data.path.glob("train.*.idx")):
             raise UserError(
                 f"{data.path} is not binarised: preprocess it without --dataset-impl raw"
@@ -103,6 +150,12 @@ class TextDataset(Dataset):
             "--eval-bleu": None,
             "--eval-bleu-args": json.dumps(greedy, separators=(",", ":")),
         }
+        if self.tagged:
+            flags["--lang-pairs"] = spelt(self.tagged)
+            if (given | (start or {})).get("--arch") == pretrained.ARCH:
+                raise UserError(PARENT_HAS_ONE_DIRECTION)
+        if given.get("--task") in MULTILINGUAL_TASKS and start:
+            raise UserError(f"--task {given['--task']} starts from scratch: leave out it or --from")
         if subwords := data.target_pipeline.settings.subwords:
             kind = "subword_nmt" if subwords == "bpe" else "sentencepiece"
             flags["--eval-bleu-remove-bpe"] = kind
@@ -114,18 +167,65 @@ class TextDataset(Dataset):
         lengths = (self.pair_lengths(split)[0].mean() for split in ("train", "valid"))
         if task == TASK and (share := recipe.joined_share(*lengths)):
             flags["--joined-share"] = str(share)
+        if task in MULTILINGUAL_TASKS:
+            flags = for_multilingual_task(flags, given)
         ours = start.get("--optimizer") == "muon" if start else bool(model)
         return flags | flags_of(recipe.training_for(tokens) if ours else recipe.Training()) | model
 
     def target_tokens(self) -> int:
         """Of different text, by which the recipe sizes the model and holds it back."""
-        return int(self.pair_lengths()[1].sum())
+        return sum(map(sum, self._target_tokens))
 
-    def training_lengths(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.pair_lengths()
+    def training_lengths(self) -> Lengths:
+        copies = copies_in_an_epoch(self._target_tokens)
+        if self.task != TASK:
+            copies = [(1, 0)] * len(copies)
+        epoch = []
+        for data, (real, synthetic) in zip(self.folders, copies, strict=True):
+            epoch += real * [_lengths(data, "train")] + synthetic * self._synthetic_lengths(data)
+        sources, targets = map(np.concatenate, zip(*epoch, strict=True))
+        return sources + bool(self.tagged), targets
 
-    def pair_lengths(self, split: str = "train") -> tuple[np.ndarray, np.ndarray]:
-        return lengths_of(self.folder.source_ids(split)), lengths_of(self.folder.target_ids(split))
+    def pair_lengths(self, split: str = "train") -> Lengths:
+        own = (_lengths(data, split) for data in self.folders)
+        sources, targets = map(np.concatenate, zip(*own, strict=True))
+        return sources, targets
+
+    @cached_property
+    def _target_tokens(self) -> list[tuple[int, int]]:
+        """Each direction's real ones, and those that have a synthetic source."""
+        return [
+            (
+                int(_lengths(data, "train")[1].sum()),
+                sum(int(targets.sum()) for _, targets in self._synthetic_lengths(data)),
+            )
+            for data in self.folders
+        ]
+
+    def _synthetic_lengths(self, data: DataFolder) -> list[Lengths]:
+        """The reverse model's sources are not yet written, so their lengths are a guess."""
+        found = []
+        if self.back_translates and data.has_monolingual(data.target_lang):
+            source, target = _lengths(data, "train")
+            alone = lengths_of(data.target_ids(MONOLINGUAL))
+            guess = LONGEST_CANDIDATE * source.sum() / target.sum() * alone
+            found.append((guess.round().astype(np.int64), alone))
+        if self.task == TASK and data.has_synthetic:
+            sources, targets = _lengths(data, SYNTHETIC)
+            found.append((sources + 1, targets))
+        return found
+
+    def reverse(self) -> "TextDataset | None":
+        """One model serves all the directions that have text in their target language alone."""
+        served = [data for data in self.folders if data.has_monolingual(data.target_lang)]
+        if not (self.back_translates and served):
+            return None
+        turned = [(data.target_lang, data.source_lang) for data in served]
+        tagged = turned if len(turned) > 1 else ()
+        return TextDataset(self.folder.in_direction(*turned[0]), self.measure.key, tagged)
+
+    def fingerprint(self) -> str:
+        return "".join(data.fingerprint() for data in self.folders)
 
     def default_updates(self, updates_per_epoch: int) -> int:
         return recipe.default_updates(updates_per_epoch)
@@ -134,8 +234,8 @@ class TextDataset(Dataset):
         return recipe.warmup_updates(updates)
 
     def starting_checkpoint(self, path: Path) -> tuple[Path, Json]:
-        require_trained_on(path, self.folder, or_grown=True)
-        checkpoint = Checkpoint.open(path, self.folder, or_grown=True)
+        require_trained_on(path, data := with_tags(self.folder, self.tagged), or_grown=True)
+        checkpoint = Checkpoint.open(path, data, or_grown=True)
         checkpoint.model()  # where nothing records the dictionaries, their sizes still show
         return checkpoint.path, checkpoint.state
 
@@ -163,7 +263,7 @@ class TextDataset(Dataset):
 
     def test_command(self, checkpoint: Path, search: Search, flags: Flags) -> list[str]:
         data = self.folder
-        if not (raw := raw_path(data.path, "test", data.source_lang)).is_file():
+        if not (raw := data.raw_file("test", data.source_lang)).is_file():
             return []
         own = self.arguments()["options"] | {"references": None, "search": search.kind}
         own |= {"source_lang": data.source_lang, "target_lang": data.target_lang}
@@ -175,18 +275,26 @@ class TextDataset(Dataset):
     @cached_property
     def _max_len_a(self) -> int:
         """Long enough for nearly every training pair, and still a stop to a model that loops."""
-        source, target = self.pair_lengths()
-        return max(2, math.ceil(np.quantile((target - MAX_LEN_B) / source, FITTING_SHARE)))
+        own = (_lengths(data, "train") for data in self.folders)
+        needed = (
+            np.quantile((target - MAX_LEN_B) / source, FITTING_SHARE) for source, target in own
+        )
+        return max(2, *map(math.ceil, needed))
 
     def arguments(self) -> Json:
-        options = dataclasses.asdict(self.folder.options)
+        data = self.folder
+        options = dataclasses.asdict(data.options)
+        if self.tagged:
+            options |= {"source_lang": data.source_lang, "target_lang": data.target_lang}
         absolute = json.loads(json.dumps(options, default=lambda path: str(path.resolve())))
-        return {"options": absolute, "metric": self.measure.key}
+        return {"options": absolute, "metric": self.measure.key, "lang_pairs": spelt(self.tagged)}
 
     @property
     def _needs_view(self) -> bool:
+        """A view has one direction. Several are validated on the folder as it is."""
         data = self.folder
-        return "valid" in data.options.references or FolderSettings.load(data.path) is None
+        lacks_references = "valid" in data.options.references or not FolderSettings.load(data.path)
+        return lacks_references and not self.tagged
 
     def training_path(self, run_folder: Path) -> Path:
         return run_folder / "data" if self._needs_view else self.folder.path.resolve()
@@ -203,7 +311,7 @@ class TextDataset(Dataset):
         shutil.rmtree(view, ignore_errors=True)  # its links break if the data folder moves
         view.mkdir(parents=True)
         data.save_text_processing(view)
-        for pattern in ("train*", f"{WORD_LIST}.*", f"{MONOLINGUAL}.*"):
+        for pattern in ("train*", *(f"{name}.*" for name in EXTRAS)):
             for file in data.path.resolve().glob(pattern):
                 (view / file.name).symlink_to(file)
 
@@ -219,7 +327,7 @@ class TextDataset(Dataset):
     def validation_references(self) -> dict[int, list[str]]:
         """Where there is no raw text, a reference with an unknown token is left out."""
         data = self.folder
-        if "valid" in data.options.references or not self._needs_view:
+        if "valid" in data.options.references or FolderSettings.load(data.path):
             return super().validation_references()
         ids, dictionary = data.target_ids("valid"), data.target_dictionary
         rows = [row for row in range(len(ids)) if dictionary.unk() not in ids[row]]
@@ -279,3 +387,7 @@ class TextDataset(Dataset):
             "paraphrased": paraphrased_pairs(runs, self.folder),
             "contrasts": contrasts(runs, baseline, self.folder),
         }
+
+
+def _lengths(data: DataFolder, split: str) -> Lengths:
+    return lengths_of(data.source_ids(split)), lengths_of(data.target_ids(split))
