@@ -6,6 +6,7 @@ the machine's load falls on all alike. Prints a Markdown table.
 
 import argparse
 import logging
+import math
 import statistics
 import tempfile
 import time
@@ -28,13 +29,15 @@ from s2sdm.stages import MOST_STRENGTH
 MODELS = {"small": " ".join(as_words(flags_of(Model()))), "iwslt": "--arch transformer_iwslt_de_en"}
 NAMED = {name: " ".join(as_words(method.flags)) for name, method in METHODS.items()}
 DM = f"{NAMED['dm']} --dm-strength {MOST_STRENGTH}"  # its dearest
+EVERY_UPDATE = f"{DM} --dm-sampling-interval 1"
+FOUR_BY_FOUR = f"{EVERY_UPDATE} --dm-source-samples 4 --dm-target-samples 4"
 SETTINGS = {
     "mle": NAMED["mle"],
     "default": DM,
     "1x1": f"{DM} --dm-source-samples 1",
-    "2x2": f"{DM} --dm-target-samples 2",
-    "4x4": f"{DM} --dm-source-samples 4 --dm-target-samples 4",
-    "4x4-sliced": f"{DM} --dm-source-samples 4 --dm-target-samples 4 --dm-grid-slices 16",
+    "2x2": f"{EVERY_UPDATE} --dm-target-samples 2",
+    "4x4": FOUR_BY_FOUR,
+    "4x4-sliced": f"{FOUR_BY_FOUR} --dm-grid-slices 16",
     "dm-paper": f"{NAMED['dm-paper']} --dm-augmenter-warmup 0",
     "dm-paper-1": f"{NAMED['dm-paper']} --dm-augmenter-warmup 0 --dm-augmenter-interval 1",
     "rdrop": NAMED["rdrop"],
@@ -82,8 +85,9 @@ def seconds(trainer: Trainer, work: Callable[[], object]) -> float:
 
 
 def update_seconds(trainer: Trainer, batch: dict) -> float:
-    """The mean of as many updates as hold one turn of the augmenters."""
-    count = settings_in_force(trainer.cfg.criterion)["dm_augmenter_interval"]
+    """The mean of as many updates as it takes for their kinds to repeat."""
+    flags = settings_in_force(trainer.cfg.criterion)
+    count = math.lcm(flags["dm_augmenter_interval"], flags["dm_sampling_interval"])
     work = partial(trainer.train_step, [batch])
     return statistics.fmean(seconds(trainer, work) for _ in range(count))
 
@@ -103,7 +107,9 @@ def one_round(trainers: dict[str, Trainer], batch: dict) -> dict[str, float]:
 
 def bare_seconds(trainer: Trainer, times: dict[str, float]) -> float:
     """An update with N stock encoder passes and N × M decoder passes, and nothing added."""
-    sources, targets = (side.samples for side in trainer.get_criterion().matcher.sides)
+    settings = trainer.get_criterion().matcher.settings
+    sources = 1 + (settings.source_samples - 1) / settings.sampling_interval
+    targets = settings.target_samples
     decoder = times["both"] - times["encoder"]
     return times["mle"] + (sources - 1) * times["encoder"] + (sources * targets - 1) * decoder
 
@@ -112,7 +118,7 @@ def peak_bytes(trainer: Trainer, batch: dict) -> int:
     """Weights, optimiser states and the most that an update holds on top of them."""
     trainer.zero_grad()
     with torch.profiler.profile(profile_memory=True) as profile:
-        trainer.train_step([batch])
+        update_seconds(trainer, batch)
     events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
     device = torch.autograd.DeviceType.CUDA if trainer.cuda else torch.autograd.DeviceType.CPU
     changes = [e.nbytes() for e in events if e.name() == "[memory]" and e.device_type() == device]

@@ -85,7 +85,7 @@ def score_pairs(
         else:
             nll = model_surrogate(scores, weights)
         sums = chunk.by_sentence(reading.sums).sum(dim=1)  # over all tokens, for label smoothing
-        loss = chunk.label_smoothed(nll, model_surrogate(sums, weights), settings.label_smoothing)
+        loss = chunk.label_smoothed(nll, model_surrogate(sums, weights), settings.lowered_smoothing)
         if settings.report_accuracy:
             figures.update(chunk.accuracy(views=1))
         return (loss + agreement * reading.divergence) / samples, figures

@@ -14,9 +14,9 @@ BITS = 1 / math.log(2)  # the unit of fairseq's own losses
 AVERAGES = {
     "source_edit_rate": "source_editable",
     "target_edit_rate": "target_editable",
-    "ess": "nsentences",
+    "ess": "compared_sentences",
     "matching": "ntokens",
-    "disagreement": "ntokens",
+    "disagreement": "compared_tokens",
     "swapped": "ntokens",
     "made_up": "ntokens",
     "strength": "nsentences",
@@ -26,7 +26,8 @@ AVERAGES = {
 }
 
 
-def figures_of(outcome: Outcome) -> Log:
+def figures_of(outcome: Outcome, *, all_sources: bool) -> Log:
+    """The figures that compare sources count only where the update drew them all."""
     marginal, found = log_marginal(outcome.pair_scores), outcome.figures
     source, target = outcome.source, outcome.target
     figures: Log = {
@@ -44,6 +45,9 @@ def figures_of(outcome: Outcome) -> Log:
         "source_tokens": source.lengths.sum(),
         **{name: found[name] for name in ("n_correct", "total") if name in found},
     }
+    figures["ess"] = all_sources * figures["ess"]
+    figures["compared_sentences"] = all_sources * len(marginal)
+    figures["compared_tokens"] = all_sources and outcome.batch.target.ne(outcome.batch.pad).sum()
     for side, draw in (("source", source), ("target", target)):
         figures[f"{side}_edit_rate"] = draw.paraphrases.edits.sum()
         figures[f"{side}_editable"] = draw.editable

@@ -30,7 +30,7 @@ from s2sdm.figures import Log, figures_of
 from s2sdm.grid import full_precision
 from s2sdm.protocols import Model, Progress, Vocabulary
 from s2sdm.settings import Settings
-from s2sdm.sides import build_side
+from s2sdm.sides import Side, build_side
 from s2sdm.stages import Stages
 
 logger = logging.getLogger(__name__)
@@ -72,20 +72,23 @@ class Matcher:
         outcome = self.loss(model, augmented)
         if learning:
             self.learn(outcome)
-        elif self.teaches and self.learning_sides:
+        elif self.teaches and any(side.learns for side in self.sides_in_turn):
             self.held_batches.append(augmented.batch)
-        return outcome.loss, figures_of(outcome)
+        return outcome.loss, figures_of(outcome, all_sources=self.stages.draws_all_sources)
 
     def augment(self, batch: Batch, learning: bool = False) -> Augmented:
         """All the step's draws and its work on the host. It does not need the model."""
         batch = replace(batch, strength=self.stages.strength)
         with self.drawing(batch.target.device):
-            for edit in self.pair_augmenters:
+            for edit in self.pair_augmenters:  # by default, swaps and made-up words
                 batch = edit(batch)
             return self.draw(batch, learning)
 
     def draw(self, batch: Batch, learning: bool) -> Augmented:
-        sources, targets = self.source.draw(batch, learning), self.target.draw(batch, learning)
+        all_sources = self.stages.draws_all_sources
+        self.source.samples = self.settings.source_samples if all_sources else 1
+        sources = self.source.draw(batch, learning and all_sources)
+        targets = self.target.draw(batch, learning)
         if batch.candidates is not None:
             sources = replace(sources, tokens=batch.with_candidates(sources.tokens))
         return Augmented(batch, sources, targets)
@@ -97,14 +100,14 @@ class Matcher:
     def learn(self, outcome: Outcome) -> None:
         """Adds to the augmenters' gradients."""
         with full_precision(outcome.loss.device):
-            for side in self.sides:
+            for side in self.sides_in_turn:
                 side.learn(outcome)
 
     def end_update(self, model: Model) -> None:
         if self.held_batches:
             self.alternate(model)
         if self.stages.augmenters_turn:
-            for side in self.sides:
+            for side in self.sides_in_turn:
                 side.end_update(self.stages.matching)
         self.stages.updates += 1
 
@@ -140,19 +143,25 @@ class Matcher:
         real = torch.is_grad_enabled() and not self.progress.dummy_batch
         return real and self.stages.augmenters_turn
 
+    @property
+    def sides_in_turn(self) -> tuple[Side, ...]:
+        """The source augmenter learns only from the updates that draw all its samples."""
+        return self.sides if self.stages.draws_all_sources else (self.target,)
+
     def alternate(self, model: Model) -> None:
         """The augmenters' half of Algorithm 1: fresh samples, scored by the updated model."""
         key = (self.settings.seed, self.progress.update, "alternate", rank())
         was_training, device = model.network.training, self.held_batches[0].target.device
+        pathwise = self.source.pathwise and self.source in self.sides_in_turn
         model.network.eval()
         with private_randomness(device, *key):
             for batch in self.held_batches:
                 with full_precision(device):
                     augmented = self.draw(batch, learning=True)
-                with torch.set_grad_enabled(self.source.pathwise):
+                with torch.set_grad_enabled(pathwise):
                     outcome = score_pairs(model, *augmented, self.settings)
                 self.learn(outcome)
-                if self.source.pathwise:  # it leaves the model's own gradients as they are
+                if pathwise:  # it leaves the model's own gradients as they are
                     (batch.loss_scale * outcome.loss).backward(inputs=[outcome.source.tokens])
         model.network.train(was_training)
         self.held_batches.clear()

@@ -15,7 +15,8 @@ from s2sdm.errors import UserError
 
 PREFIX = "dm_"
 MOST_SAMPLES, MOST_SYNONYMS, WIDEST_AUGMENTER = 64, 64, 4096
-LEAST_DROPOUT = 0.1  # agreement needs two passes that differ
+LEAST_DROPOUT = 0.05  # agreement needs two passes that differ
+LEAST_SMOOTHING = 0.1
 OWN_PAIR_AUGMENTERS = ("consensus", "swaps")  # each has a setting, which turns it off at 0
 
 
@@ -44,6 +45,12 @@ class Settings:
     )
     source_samples: int = flag(
         2, "N, the sources drawn for each pair", lowest=1, highest=MOST_SAMPLES
+    )
+    sampling_interval: int = flag(
+        4,
+        "one update in this many draws the N sources, and makes up for the others in its "
+        "agreement; they draw one",
+        lowest=1,
     )
     target_samples: int = flag(
         1, "M, the targets drawn for each pair", lowest=1, highest=MOST_SAMPLES
@@ -106,8 +113,8 @@ class Settings:
     )
     dropout_cut: float = flag(
         0.2,
-        "how much of each dropout rate matching replaces by its own noise, down to no less than "
-        f"{LEAST_DROPOUT}; 0 leaves the model's dropout alone",
+        "how much of each dropout rate, and of the label smoothing, matching replaces by its own "
+        f"noise, down to no less than {LEAST_DROPOUT} and {LEAST_SMOOTHING}; 0 leaves both alone",
         lowest=0,
         highest=1,
     )
@@ -123,7 +130,12 @@ class Settings:
         "after the model's step",
         choices=("joint", "alternate"),
     )
-    augmenter_interval: int = flag(1, "the model's updates for each of the augmenters'", lowest=1)
+    augmenter_interval: int = flag(
+        1,
+        "the model's updates for each of the augmenters'; the source's also waits for one that "
+        "draws N sources",
+        lowest=1,
+    )
     fidelity: str = flag(
         "bleu", "a paraphrase's similarity to its reference: bleu or edit", choices=("bleu", "edit")
     )
@@ -163,6 +175,16 @@ class Settings:
     def __post_init__(self) -> None:
         check_values(self, Settings, PREFIX)
 
+    @property
+    def lowered_smoothing(self) -> float:
+        """The label smoothing of matching's own loss."""
+        return self.cut(self.label_smoothing, LEAST_SMOOTHING)
+
+    def cut(self, rate: float, least: float) -> float:
+        return (
+            min(rate, max(round(rate - self.dropout_cut, 6), least)) if self.dropout_cut else rate
+        )
+
     @classmethod
     def of(cls, preset: str | None = None, *, images: bool = False, **given: Any) -> "Settings":
         return cls(**preset_values(preset, images=images) | given)
@@ -172,6 +194,7 @@ FOR_IMAGES = {
     "source_augmenter": "gaussian",
     "target_augmenter": "parallel",
     "target_edit_rate": 0.1,
+    "sampling_interval": 1,
     "swap_rate": 0.0,
     "copy_rate": 0.0,
     "consensus": 6.0,
@@ -180,6 +203,7 @@ FOR_IMAGES = {
     "dropout_cut": 0.0,
 }
 NO_ADDITIONS = {
+    "sampling_interval": 1,
     "swap_rate": 0.0,
     "copy_rate": 0.0,
     "consensus": 0.0,

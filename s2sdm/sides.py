@@ -52,7 +52,7 @@ class Side:
 
     def __init__(self, name: str, augmenter: Any, settings: Settings) -> None:
         self.name, self.augmenter, self.settings = name, augmenter, settings
-        self.samples: int = getattr(settings, f"{name}_samples")
+        self.samples: int = getattr(settings, f"{name}_samples")  # `Matcher.draw` may lower it
 
     def fit(self, corpus: Corpus) -> None:
         self.augmenter.fit(corpus, self.name)
@@ -171,7 +171,7 @@ class LexicalSource(LexicalSide, LearningSide):
             estimator.augmenter_surrogate(draw.paraphrases.log_prob, cost, credit=credit).backward()
 
     def end_update(self, matching: bool) -> None:
-        if matching and self.samples > 1:
+        if matching and self.settings.source_samples > 1:
             self.optimiser.update(self.settings.augmenter_lr, tokens=1)  # Adam takes any scale
 
 

@@ -59,21 +59,21 @@ class Stages:
         return self.matching
 
     def cut_dropout(self, model: Model) -> None:
-        """Once, as matching begins or resumes. Dropout that suits MLE is too much beside it."""
+        """Once, as matching begins or resumes. Noise that suits MLE is too much beside it."""
         if self.dropout_is_cut:
             return
-        self.dropout_is_cut, changes = True, {}
+        self.dropout_is_cut, settings = True, self.settings
+        changes = {("label smoothing", settings.label_smoothing, settings.lowered_smoothing)}
         for module, name in model.dropout_rates():
             rate = getattr(module, name)
-            lower = max(round(rate - self.settings.dropout_cut, 6), LEAST_DROPOUT)
-            if self.settings.dropout_cut and lower < rate:
-                changes[rate] = lower
-                setattr(module, name, lower)
-        for before, after in sorted(changes.items()):
-            logger.info(
-                f"matching lowers dropout from {before:g} to {after:g}, since it adds noise of its "
-                "own. --dm-dropout-cut 0 keeps it"
-            )
+            setattr(module, name, lower := settings.cut(rate, LEAST_DROPOUT))
+            changes.add(("dropout", rate, lower))
+        for what, before, after in sorted(changes):
+            if after < before:
+                logger.info(
+                    f"matching lowers {what} from {before:g} to {after:g}, since it adds noise of "
+                    "its own. --dm-dropout-cut 0 keeps it"
+                )
 
     @property
     def since_warmup(self) -> int:
@@ -84,6 +84,13 @@ class Stages:
         """Whether they learn in this update, as they do in each of the warm-up."""
         place = self.updates - self.warmup  # negative, if that has since grown
         return not self.matching or place % self.settings.augmenter_interval == 0
+
+    @property
+    def draws_all_sources(self) -> bool:
+        """Whether this update draws N sources, as one in `sampling_interval` does. A second source
+        nearly doubles an update's cost, and more updates earn as much."""
+        always = self.settings.source_samples == 1 or not self.matching
+        return always or (self.updates - self.warmup) % self.settings.sampling_interval == 0
 
     @property
     def strength(self) -> float:
@@ -106,9 +113,11 @@ class Stages:
 
     @property
     def agreement(self) -> float:
-        """It rises from zero, since a young model agrees with itself by ignoring its source."""
+        """It rises from zero, since a young model agrees with itself by ignoring its source.
+        The updates that have it make up for those with one source."""
         length = 2 * default_warmup(self.updates_per_epoch)
-        return self.settings.agreement * ramp(self.since_warmup, length)
+        weight = self.settings.agreement * self.settings.sampling_interval
+        return weight * ramp(self.since_warmup, length)
 
 
 def ramp(update: int, length: int) -> float:

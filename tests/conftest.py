@@ -21,3 +21,4 @@ def log_reaches_pytest():
     """A command, run by an earlier test or fixture, points our logger at its standard error."""
     for logger in map(logging.getLogger, ("s2sdm", "fairseq_s2sdm")):
         logger.handlers, logger.propagate = [], True
+    logging.getLogger("fairseq_s2sdm.text").setLevel(logging.NOTSET)  # `serve` quietens it

@@ -60,7 +60,7 @@ class DistributionMatchingCriterion(TrainingCriterion):
             return self.cross_entropy(model, sample, reduce)
         self.begin_epoch(model)
         if self.matcher.is_matching(FairseqModel(unwrapped(model))):
-            loss, sample_size, log = super().forward(model, sample)  # calls `training_loss`
+            loss, sample_size, log = super().forward(model, sample)  # base.py calls `training_loss`
         else:
             if not self.announced:
                 self.announce_warmup()

@@ -6,12 +6,14 @@ from fairseq_s2sdm.plugin.flags import Needs, unless
 from fairseq_s2sdm.plugin.matching_flags import settings_in_force
 from s2sdm.augmenters.base import AUGMENTERS
 from s2sdm.protocols import SIDES
-from s2sdm.settings import LEAST_DROPOUT, OWN_PAIR_AUGMENTERS
+from s2sdm.settings import LEAST_DROPOUT, LEAST_SMOOTHING, OWN_PAIR_AUGMENTERS
 from s2sdm.sides import SIDE_CLASSES, LexicalSource, ScoreFunctionSource, Side
 
 # A user's own augmenter is given both settings, and so may use them.
 WITHOUT_SYNONYMS = {"none", "uniform", "rnn", "gaussian"}
 WITHOUT_WIDTH = {"none", "uniform", "lexical"}
+BETWEEN_SOURCES = ("dm_agreement", "dm_tempering", "dm_sampling_interval")
+NOISE_TO_CUT = f"a --dropout above {LEAST_DROPOUT}, or a --label-smoothing above {LEAST_SMOOTHING}"
 STRENGTH = "a --dm-strength above 0"
 PAIR_RATES = "--dm-swap-rate, --dm-copy-rate or --dm-consensus"
 LEARNER = (
@@ -43,10 +45,11 @@ def unmet_needs(cfg: Any, *, images: bool, dropout: float) -> Needs:
         "consensus": settings["dm_consensus"],
     }
     pairs_edited = any(pair_rates.get(name, True) for name in named)
+    noisy = dropout > LEAST_DROPOUT or cfg.label_smoothing > LEAST_SMOOTHING
     return {
         **needs,
         **_of_learning(cfg, settings, kinds),
-        **unless(several, "--dm-source-samples 2 or more", "dm_agreement", "dm_tempering"),
+        **unless(several, "--dm-source-samples 2 or more", *BETWEEN_SOURCES),
         **unless(
             used - WITHOUT_SYNONYMS, "a lexical or parallel augmenter that edits", "dm_synonyms"
         ),
@@ -55,7 +58,7 @@ def unmet_needs(cfg: Any, *, images: bool, dropout: float) -> Needs:
         ),
         **unless(scaled, "a --dm-swap-rate above 0, or a lexical augmenter", "dm_strength"),
         **unless(pairs_edited, f"a {PAIR_RATES} above 0", "dm_pair_augmenters"),
-        **unless(dropout > LEAST_DROPOUT, f"a --dropout above {LEAST_DROPOUT}", "dm_dropout_cut"),
+        **unless(noisy, NOISE_TO_CUT, "dm_dropout_cut"),
     }
 
 

@@ -59,7 +59,6 @@ LONGER_BY_CHANCE, MOST_JOINED = 1.2, 0.7
 LONG_RUN = 20_000  # updates, past which ten epochs will do in place of twenty
 
 BEAM = 5
-AVERAGED_CHECKPOINTS = 3  # the last ones, of the ten that a run validates
 LENGTH_PENALTIES = (1.0, 0.6, 1.4, 2.0, 3.0)  # validation chooses; the first wins a tie
 
 
@@ -91,9 +90,9 @@ def joined_share(training_length: float, validation_length: float) -> float:
 
 
 def default_updates(updates_per_epoch: int) -> int:
-    """A small corpus needs many passes and a large one few: about 35 for 5,000 short pairs."""
+    """A small corpus needs many passes and a large one few: about 50 for 5,000 short pairs."""
     least = np.clip(LONG_RUN, 10 * updates_per_epoch, 20 * updates_per_epoch)
-    return int(round(max(300 * math.sqrt(updates_per_epoch), float(least)), -2))
+    return int(round(max(420 * math.sqrt(updates_per_epoch), float(least)), -2))
 
 
 def warmup_updates(updates: int) -> int:

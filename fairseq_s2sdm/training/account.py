@@ -28,14 +28,11 @@ USES = {  # from this chrF++ up
 def account_of(finished: FinishedRun, direction: str = "") -> str:
     """A `direction` is named in each line of scores."""
     dataset, choice = finished.run.dataset, finished.choice
-    *earlier, last = (f"{update:,}" for update in choice.updates)
-    weights = f"checkpoint of update {last}"
-    if earlier:
-        weights = f"mean of the checkpoints of updates {', '.join(earlier)} and {last}"
     of = f" for {direction}" * bool(direction)
     lines = [
-        f"Kept the {weights} of {finished.updates:,}, with {choice.as_search} and a validation"
-        f" {dataset.measure.name} of {choice.valid[dataset.measure.key]:.2f}{of}."
+        f"Kept the checkpoint of update {choice.updates[-1]:,} of {finished.updates:,}, with"
+        f" {choice.as_search} and a validation {dataset.measure.name} of"
+        f" {choice.valid[dataset.measure.key]:.2f}{of}."
     ]
     if finished.chosen_in_warm_up:
         lines.append(

@@ -14,7 +14,16 @@ LOG_LINE = re.compile(
     r"\d{4}-\d\d-\d\d [\d:]+ \| (?P<level>INFO|WARNING) \| (?P<logger>\S+) \| (?P<message>.*)"
 )
 STREAMS = {"train_inner": "train", "valid": "valid"}  # fairseq's loggers, and our names
-KEYS = ("loss", "nll_loss", *HEADINGS, "source_edit_rate", "target_edit_rate", "ess", "mle_only")
+KEYS = (
+    "loss",
+    "nll_loss",
+    *HEADINGS,
+    "source_edit_rate",
+    "target_edit_rate",
+    "ess",
+    "strength",
+    "mle_only",
+)
 WARNING_LOGGERS = ("s2sdm.", "fairseq_s2sdm.", "fairseq.tasks.fairseq_task")  # it skips long pairs
 
 Record = dict[str, float]
@@ -78,12 +87,12 @@ class History:
 def in_warm_up(curves: Curves, update: int, *, matching: bool) -> bool:
     """Whether a method's own loss had yet to begin.
 
-    A record covers the updates since the one before it. It has `ess` if any of them matched, and
-    a rival's `mle_only` is the share of their pairs that no reward or critic judged.
+    A record covers the updates since the one before it. It has `strength` if any of them matched,
+    and a rival's `mle_only` is the share of their pairs that no reward or critic judged.
     """
     later = [record for record in curves["train"] if record["updates"] >= update]
     return any(
-        "ess" not in record if matching else record.get("mle_only") == 1
+        "strength" not in record if matching else record.get("mle_only") == 1
         for record in later[:1] or curves["train"][-1:]
     )
 

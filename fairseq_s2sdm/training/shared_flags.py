@@ -119,7 +119,7 @@ def share_flags(dataset: Dataset, given: Flags, start: Start | None = None) -> S
         "--warmup-updates": dataset.warmup_updates(updates),
         "--validate-interval-updates": interval,
         "--save-interval-updates": interval,
-        "--keep-interval-updates": max(1, dataset.averaged_checkpoints),
+        "--keep-interval-updates": 1,
         # fairseq validates after the last update of a budget, but not after its last epoch.
         "--validate-interval": epochs or NEVER,
         "--save-interval": whole_number(flags, "--validate-interval") or epochs or NEVER,

@@ -160,7 +160,7 @@ def test_swaps_and_agreement_answer_to_their_own_flags(tmp_path, flags, swapped,
     trainer, batches = toy.start_training(
         data, toy.live(f"{toy.NARROW} --dm-strength 1 --dm-augmenter-warmup 0 {flags}")
     )
-    log = [trainer.train_step([batch]) for batch in batches[:2]][-1]
+    log = [trainer.train_step([batch]) for batch in batches[:5]][-1]  # the second with all sources
     assert (log["swapped"] > 0, log["disagreement"] > 0) == (swapped, agrees)
 
 

@@ -45,7 +45,7 @@ def test_scores_are_sacrebleus_on_the_raw_references(compared, plain, runs, seen
 
 
 def test_matching_goes_on_to_learn_the_task(runs):
-    assert min(runs[1]["averaged_updates"] or [runs[1]["chosen_update"]]) > WARM_UP
+    assert runs[1]["chosen_update"] > WARM_UP
     assert min(run["test"]["bleu"] for run in runs) > 75
 
 

@@ -25,7 +25,9 @@ def finish(run, right_lines, valid=50, warm_up=0, warnings=()):
     summary = {"updates": 20, "train_seconds": 1, "cpu_seconds": 2, "warnings": warnings}
     run.summary_file.write_text(json.dumps(summary))
     Choice(BEST, [10], 1.0, {run.dataset.measure.key: valid}, {}, 1).save(run.folder)
-    train = [{"updates": n, "seconds": n} | ({"ess": 1} if n > warm_up else {}) for n in (10, 20)]
+    train = [
+        {"updates": n, "seconds": n} | ({"strength": 0.5} if n > warm_up else {}) for n in (10, 20)
+    ]
     run.history_file.write_text(json.dumps({"train": train, "valid": []}))
     references = run.dataset.folder.references("test")
     lines = references[:right_lines] + ["wrong"] * (len(references) - right_lines)

@@ -42,7 +42,7 @@ def test_version_1_is_restored_whole_and_goes_on_matching(stored, training):
     trainer.get_criterion().load_state_dict(stored)
     expected = toy.learnt({"model": {}, "criterion": stored | {"s2sdm_format_version": 2}})
     toy.assert_identical(toy.learnt_by(trainer)["criterion"], expected["criterion"])
-    assert "ess" in trainer.train_step(batches[:1])
+    assert "matching" in trainer.train_step(batches[:1])
 
 
 @pytest.fixture

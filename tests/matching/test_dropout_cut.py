@@ -15,11 +15,20 @@ def loss_in_matching(data, flags, arch):
 
 @pytest.mark.parametrize(
     ("arch", "given", "left"),
-    [("transformer", 0.4, 0.2), ("transformer", 0.05, 0.05), ("attention_gru", 0.2, 0.1)],
+    [("transformer", 0.4, 0.2), ("transformer", 0.03, 0.03), ("attention_gru", 0.2, 0.05)],
 )
 def test_the_loss_is_that_of_a_model_built_with_less_dropout(data, arch, given, left):
     cut = loss_in_matching(data, f"--dropout {given}", arch)
     assert torch.equal(cut, loss_in_matching(data, f"--dropout {left} --dm-dropout-cut 0", arch))
+
+
+@pytest.mark.parametrize(("given", "left"), [(0.4, 0.2), (0.2, 0.1), (0.05, 0.05)])
+def test_so_it_is_with_label_smoothing(data, given, left):
+    cut, kept = (
+        loss_in_matching(data, f"--dropout 0 --label-smoothing {flags}", "transformer")
+        for flags in (given, f"{left} --dm-dropout-cut 0")
+    )
+    assert torch.equal(cut, kept)
 
 
 @pytest.mark.parametrize(

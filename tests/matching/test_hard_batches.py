@@ -32,9 +32,10 @@ def assert_trains(data, flags, arch="transformer"):
     for batch in itertools.islice(itertools.cycle(batches + alone), 12):
         log = trainer.train_step([batch])
         assert all(torch.as_tensor(value).isfinite() for value in log.values())
-    assert "ess" in log
+    assert "matching" in log
     for side in trainer.get_criterion().matcher.learning_sides:
-        assert {int(own["step"]) for own in side.optimiser.state.values()} == {10}  # none skipped
+        turns = range(0, 10, side.settings.sampling_interval if side.name == "source" else 1)
+        assert {int(own["step"]) for own in side.optimiser.state.values()} == {len(turns)}
         assert all(weight.isfinite().all() for weight in side.augmenter.parameters())
     return trainer.get_criterion().matcher
 

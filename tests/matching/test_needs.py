@@ -21,11 +21,12 @@ OTHER_VALUES = {
     **{"dm_dropout_cut": 0.05, "dm_schedule": "alternate", "dm_augmenter_interval": 3},
     **{"dm_fidelity": "edit", "dm_source_regulariser": "entropy", "dm_source_credit": "weights"},
     **{"dm_source_regulariser_weight": 90, "dm_augmenter_width": 4, "dm_augmenter_lr": 0.05},
+    **{"dm_sampling_interval": 2},
 }
-STRONG = "--dm-strength 1 --dm-source-edit-rate 0.4 --dm-augmenter-lr 0.5"
+STRONG = "--dm-sampling-interval 1 --dm-strength 1 --dm-source-edit-rate 0.4 --dm-augmenter-lr 0.5"
 CASES = {
     "default": STRONG,
-    "one source": "--dm-strength 1 --dm-source-samples 1 --dropout 0.1",
+    "one source": "--dm-strength 1 --dm-source-samples 1 --dropout 0.05",
     "not learnt": "--dm-strength 1 --dm-augmenter-lr 0",
     "no strength": "--dm-strength 0",
     "off": "--dm-preset off",
@@ -42,7 +43,7 @@ def spellings(tmp_path_factory):
     return toy.write_folder(tmp_path_factory.mktemp("spellings"), pairs)
 
 
-def trained(cfg, changes, updates=4, refusing=False):
+def trained(cfg, changes, updates=6, refusing=False):
     """The model's weights, and the settings that the criterion holds to be idle."""
     cfg = copy.deepcopy(cfg)
     cfg.criterion.update(changes)

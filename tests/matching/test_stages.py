@@ -21,7 +21,7 @@ def _see_the_log(caplog):
 
 def stages_logged(caplog):
     records = [json.loads(r.message) for r in caplog.records if r.name == "train_inner"]
-    return ["matching" if "ess" in record else "warm-up" for record in records]
+    return ["matching" if "strength" in record else "warm-up" for record in records]
 
 
 @pytest.fixture(scope="module")

@@ -378,7 +378,9 @@ def test_matching_cuts_a_parents_dropout(parent_of, data_of, family):
         parent = f"{toy.DM} --dm-augmenter-warmup 0 --parent-model {parent_of(family)}"
         return toy.loss_and_gradients(*start(data_of(family), f"{parent} {flags}"))["loss"]
 
-    assert loss("--dropout 0.4").equal(loss("--dropout 0.2 --dm-dropout-cut 0"))
+    cut = loss("--dropout 0.4")
+    assert cut.equal(loss("--dropout 0.25 --dm-dropout-cut 0.05"))  # NLLB's attention has 0.1 too
+    assert not cut.equal(loss("--dropout 0.4 --dm-dropout-cut 0"))
 
 
 def test_mistakes_are_named_before_training(tmp_path, parent_of, data_of, monkeypatch, caplog):

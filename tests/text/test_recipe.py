@@ -19,7 +19,7 @@ def test_a_word_list_is_read_letter_by_letter():
 
 
 @pytest.mark.parametrize(
-    ("batches", "updates"), [(1, 300), (100, 3000), (400, 8000), (1500, 20_000), (5000, 50_000)]
+    ("batches", "updates"), [(1, 400), (100, 4200), (600, 12_000), (1500, 20_000), (5000, 50_000)]
 )
 def test_a_larger_corpus_gets_more_updates_and_fewer_epochs(batches, updates):
     assert default_updates(batches) == updates

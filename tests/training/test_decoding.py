@@ -1,71 +1,50 @@
-"""The choice of weights and search, against fairseq's own search and a plain mean."""
+"""The choice of a search, against fairseq's own."""
 
 import shutil
 import sys
+from unittest import mock
 
 import pytest
 import sacrebleu
-import torch
 from fairseq_cli import generate
 
 from fairseq_s2sdm import Translator
 from fairseq_s2sdm.training.datasets import open_dataset
 from fairseq_s2sdm.training.datasets.base import Searcher
-from fairseq_s2sdm.training.decoding import AVERAGE, BEST, LAST, average_checkpoints, choose
+from fairseq_s2sdm.training.decoding import BEST, LAST, choose
 from fairseq_s2sdm.training.flags import as_words, flags_in
 from fairseq_s2sdm.translating.confidence import USUAL_GAUGE
 from tests import toy
 
 pytestmark = pytest.mark.slow
 
-PAIRS = toy.word_for_word(40)  # five batches, so that every save falls on an epoch's end
+PAIRS = toy.word_for_word(40)
 SEARCH = flags_in("--beam 4 --max-len-a 0 --max-len-b 12 --num-workers 0 --cpu")
 PENALTIES = (1.0, 0.0, 3.0)
+NO_LOOPS = {"without_loops": lambda text, _: text, "echoes": lambda *_: 0}
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    flags = (
-        f"{toy.DM} --dm-augmenter-warmup 12 --max-update 25 --save-interval 99"
-        " --validate-interval 99 --save-interval-updates 10 --keep-interval-updates 3"
-    )
+    flags = f"{toy.DM} --dm-augmenter-warmup 12 --max-update 25 --save-interval 99"
     toy.train(toy.write_folder(folder / "data", PAIRS), flags, folder / "checkpoints")
-    shutil.copy(folder / "checkpoints/checkpoint_2_10.pt", folder / "checkpoints" / BEST)
+    shutil.copy(folder / "checkpoints" / LAST, folder / "checkpoints" / BEST)
     return folder
 
 
 @pytest.fixture(scope="module")
 def choice(run):
     dataset = open_dataset(run / "data")
-    dataset.length_penalties, dataset.averaged_checkpoints = PENALTIES, 3
-    return choose(run, dataset, SEARCH)
-
-
-def test_the_average_is_the_mean_of_the_last_models_with_the_last_augmenters(run, choice):
-    names = ("checkpoint_2_10.pt", "checkpoint_4_20.pt", LAST, AVERAGE)
-    *saved, average = (toy.learnt(torch.load(run / "checkpoints" / name)) for name in names)
-    mean = {name: sum(one["model"][name] for one in saved) / 3 for name in average["model"]}
-    torch.testing.assert_close(average["model"], mean)
-    toy.assert_identical(average["criterion"], saved[-1]["criterion"])
-    assert choice.updates == {BEST: [10], AVERAGE: [10, 20, 25]}[choice.checkpoint]
-
-
-def test_tied_weights_stay_one_tensor_in_the_average(tmp_path):
-    files = [tmp_path / f"{number}.pt" for number in (1, 3)]
-    for file in files:
-        table = int(file.stem) * torch.arange(4.0).view(2, 2)
-        torch.save({"cfg": {}, "model": {"in": table, "out": table[:], "turned": table.T}}, file)
-    average_checkpoints(files, tmp_path / AVERAGE)
-    mean = torch.load(tmp_path / AVERAGE)["model"]
-    assert mean["in"].data_ptr() == mean["out"].data_ptr()
-    assert mean["in"].tolist() == mean["turned"].T.tolist() == [[0, 2], [4, 6]]
+    dataset.length_penalties = PENALTIES
+    with mock.patch.multiple("fairseq_s2sdm.translating.mending", **NO_LOOPS):
+        return choose(run, dataset, SEARCH)  # fairseq would not pass over a loop
 
 
 def test_one_search_gives_what_fairseq_gives_at_each_penalty(run, choice, tmp_path, monkeypatch):
     scores = {}
     for penalty in PENALTIES:
-        words = f"--path {run / 'checkpoints' / AVERAGE} --gen-subset valid --lenpen {penalty}"
+        words = f"--path {run / 'checkpoints' / BEST} --gen-subset valid --lenpen {penalty}"
         flags = SEARCH | flags_in(f"{words} --results-path {tmp_path}")
         monkeypatch.setattr(sys, "argv", ["generate", str(run / "data"), *as_words(flags)])
         generate.cli_main()
@@ -73,7 +52,7 @@ def test_one_search_gives_what_fairseq_gives_at_each_penalty(run, choice, tmp_pa
         found, references = ([row[-1].strip() for row in lines if row[0][0] == c] for c in "HT")
         scores[str(penalty)] = sacrebleu.corpus_chrf(found, [references], word_order=2).score
     assert len(set(scores.values())) > 1
-    assert {key: choice.tried[AVERAGE][key] for key in scores} == pytest.approx(scores)
+    assert {key: choice.tried[BEST][key] for key in scores} == pytest.approx(scores)
 
 
 class Padding(Searcher):
@@ -99,7 +78,7 @@ class Padding(Searcher):
 def test_the_best_is_chosen_unless_it_is_a_tenth_too_long(run, tmp_path, shares, chosen):
     shutil.copytree(run / "checkpoints", tmp_path / "checkpoints")
     dataset = open_dataset(run / "data")
-    dataset.searcher, dataset.averaged_checkpoints = lambda *_: Padding(shares), 0
+    dataset.searcher = lambda *_: Padding(shares)
     choice = choose(tmp_path, dataset, SEARCH)
     assert (choice.search, choice.recall) == chosen
     scores = choice.tried[BEST]

@@ -12,7 +12,7 @@ EVENTS = [
     (9, "train_inner", {"num_updates": "10", "loss": "nan"}),
     (10, "fairseq_cli.train", "anything"),
     (30, "valid", {"valid_num_updates": "10", "valid_chrf++": "12.5"}),
-    (33, "train_inner", {"num_updates": "15", "ess": "1.2"}),
+    (33, "train_inner", {"num_updates": "15", "strength": "0.2"}),
 ]
 
 

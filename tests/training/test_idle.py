@@ -31,7 +31,11 @@ def plan(data, folder, methods, given="", start=None):
             "dm: .*-rate 0.02 .*--dm-target-augmenter",
         ),
         ("{dm: {}}", "--dm-augmenter-width 256", "width 256 .* a parallel, rnn or gaussian"),
-        ("{dm: {dm-dropout-cut: [0, 0.1]}}", "--dropout 0.1", "--dropout above 0.1"),
+        (
+            "{dm: {dm-dropout-cut: [0, 0.1]}}",
+            "--dropout 0.05 --label-smoothing 0.1",
+            "--dropout above 0.05",
+        ),
         ("{reinforce: {reinforce-mixer-tokens: [3, 5]}}", "", "--reinforce-mixer-updates above"),
     ],
 )

@@ -62,7 +62,6 @@ class Dataset(ABC):
     folder: DataFolder | CaptionFolder
     measure: Measure
     images = False  # as sources, for which matching has other defaults
-    averaged_checkpoints = 0
     length_penalties: Sequence[float] = (1.0,)
     recalls: Sequence[float] = ()  # for consensus
     longest_output = math.inf  # that validation may choose, against the references' length

@@ -76,7 +76,6 @@ class TextDataset(Dataset):
     """
 
     folder: DataFolder
-    averaged_checkpoints = recipe.AVERAGED_CHECKPOINTS
     length_penalties = recipe.LENGTH_PENALTIES
     recalls = RECALLS
     longest_output = 1.1  # chrF rewards padding, and a reader does not
