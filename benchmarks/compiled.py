@@ -132,9 +132,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
     flags = default_flags(data)
-    ours, samples = start_training(
-        [str(data), *f"{flags} {MATCHING} --dm-sampling-interval 1".split()]
-    )
+    ours, samples = start_training([str(data), *f"{flags} {MATCHING}".split()])
     stock, _ = start_training([str(data), *flags.split()])  # its dropout can be traced
     ours.train_step([next(samples)])
     matcher, shapes = ours.criterion.matcher, defaultdict(list)

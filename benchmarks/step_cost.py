@@ -21,7 +21,7 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
 from fairseq_s2sdm.plugin.matching_flags import settings_in_force
-from fairseq_s2sdm.recipe.values import Model
+from fairseq_s2sdm.recipe.values import SAMPLING_INTERVAL, Model
 from fairseq_s2sdm.training.flags import as_words, flags_of
 from fairseq_s2sdm.training.methods import METHODS
 from s2sdm.stages import MOST_STRENGTH
@@ -29,13 +29,13 @@ from s2sdm.stages import MOST_STRENGTH
 MODELS = {"small": " ".join(as_words(flags_of(Model()))), "iwslt": "--arch transformer_iwslt_de_en"}
 NAMED = {name: " ".join(as_words(method.flags)) for name, method in METHODS.items()}
 DM = f"{NAMED['dm']} --dm-strength {MOST_STRENGTH}"  # its dearest
-EVERY_UPDATE = f"{DM} --dm-sampling-interval 1"
-FOUR_BY_FOUR = f"{EVERY_UPDATE} --dm-source-samples 4 --dm-target-samples 4"
+FOUR_BY_FOUR = f"{DM} --dm-source-samples 4 --dm-target-samples 4"
 SETTINGS = {
     "mle": NAMED["mle"],
     "default": DM,
+    "recipe": f"{DM} --dm-sampling-interval {SAMPLING_INTERVAL}",
     "1x1": f"{DM} --dm-source-samples 1",
-    "2x2": f"{EVERY_UPDATE} --dm-target-samples 2",
+    "2x2": f"{DM} --dm-target-samples 2",
     "4x4": FOUR_BY_FOUR,
     "4x4-sliced": f"{FOUR_BY_FOUR} --dm-grid-slices 16",
     "dm-paper": f"{NAMED['dm-paper']} --dm-augmenter-warmup 0",

@@ -8,6 +8,7 @@ Flags that this script does not know, such as --methods, go to `s2sdm compare`.
 
 import argparse
 import gzip
+import random
 import subprocess
 import sys
 from collections.abc import Collection, Sequence
@@ -17,7 +18,7 @@ from typing import NamedTuple
 import record
 from record import Row
 
-from fairseq_s2sdm.files import read_text, write_text
+from fairseq_s2sdm.files import file_lines, read_text, write_lines, write_text
 
 S2SDM = Path(sys.executable).with_name("s2sdm")
 RECORD = Path(__file__).with_name("suite.csv")
@@ -40,6 +41,7 @@ class Corpus(NamedTuple):
     folder: str
     files: dict[str, str]  # each split's table, or the prefix of its two sides
     kept: dict[str, slice] = {}  # noqa: RUF012 (never changed)
+    mismatched: float = 0  # the share of training pairs that get one another's targets
 
 
 def splits(train: str, valid: str, test: str) -> dict[str, str]:
@@ -102,6 +104,12 @@ OTHERS = {
         splits("train.json.gz", "dev.json.gz", "test.json.gz"),
     ),
 }
+OTHERS |= {
+    f"{name}-mismatched": CORPORA[name]._replace(
+        title=f"{title}, a fifth mismatched", mismatched=0.2
+    )
+    for name, title in (("multi30k", "Multi30k"), ("luganda", "Luganda"))
+}
 KNOWN = CORPORA | OTHERS
 
 
@@ -119,7 +127,19 @@ def prepare(corpus: Corpus, root: Path, out: Path, *more: str | Path) -> None:
                 cut(Path(f"{path}.{language}.gz"), corpus.kept[split], out / f"{split}.{language}")
             path = out / split
         words += [f"--{split}", str(path)]
+    if corpus.mismatched:
+        subprocess.run([S2SDM, "prepare", *words, "--out", out / "clean"], check=True)
+        mismatch(out / "clean/raw/train", words[1], words[3], corpus.mismatched, out / "mixed")
+        words[words.index("--train") + 1] = str(out / "mixed")
     subprocess.run([S2SDM, "prepare", *words, *more, "--out", out / "data"], check=True)
+
+
+def mismatch(prefix: Path, source: str, target: str, share: float, out: Path) -> None:
+    targets = list(file_lines(Path(f"{prefix}.{target}")))
+    rows = random.Random(1).sample(range(len(targets)), round(share * len(targets)))
+    moved = {row: targets[rows[place - 1]] for place, row in enumerate(rows)}
+    write_lines(Path(f"{out}.{source}"), file_lines(Path(f"{prefix}.{source}")))
+    write_lines(Path(f"{out}.{target}"), [moved.get(*row) for row in enumerate(targets)])
 
 
 def parser_of(

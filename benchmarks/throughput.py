@@ -41,6 +41,7 @@ METHODS = {
     "mle": OURS,
     "rdrop": f"{OURS} --criterion rdrop",
     "dm": MATCHING,
+    "dm, as in the recipe": f"{MATCHING} --dm-sampling-interval 4",
     "one-pass": f"{MATCHING} --dm-source-samples 1",
 }
 WARMING_UPDATES = 30  # until the heap has grown and the common kernels are compiled

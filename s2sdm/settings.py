@@ -17,7 +17,7 @@ PREFIX = "dm_"
 MOST_SAMPLES, MOST_SYNONYMS, WIDEST_AUGMENTER = 64, 64, 4096
 LEAST_DROPOUT = 0.05  # agreement needs two passes that differ
 LEAST_SMOOTHING = 0.1
-OWN_PAIR_AUGMENTERS = ("consensus", "swaps")  # each has a setting, which turns it off at 0
+OWN_PAIR_AUGMENTERS = ("consensus", "trust", "swaps")  # each has a setting that turns it off at 0
 
 
 def flag(
@@ -41,13 +41,13 @@ class Settings:
     pair_augmenters: str | None = flag(
         None,
         "pair augmenters from your --user-dir, with commas between. They run in that order, after "
-        "consensus and swaps unless those are named too",
+        "consensus, trust and swaps unless those are named too",
     )
     source_samples: int = flag(
         2, "N, the sources drawn for each pair", lowest=1, highest=MOST_SAMPLES
     )
     sampling_interval: int = flag(
-        4,
+        1,
         "one update in this many draws the N sources, and makes up for the others in its "
         "agreement; they draw one",
         lowest=1,
@@ -78,6 +78,12 @@ class Settings:
         0.16,
         "made-up names and numbers that are put on both sides, for each target word; fewer in a "
         "corpus that copies little",
+        lowest=0,
+        highest=1,
+    )
+    most_mismatched: float = flag(
+        0.5,
+        "pairs that seem to be no translations lose their source, unless more than this share do",
         lowest=0,
         highest=1,
     )
@@ -194,18 +200,18 @@ FOR_IMAGES = {
     "source_augmenter": "gaussian",
     "target_augmenter": "parallel",
     "target_edit_rate": 0.1,
-    "sampling_interval": 1,
     "swap_rate": 0.0,
     "copy_rate": 0.0,
+    "most_mismatched": 0.0,
     "consensus": 6.0,
     "tempering": 0.0,
     "synonyms": 0,
     "dropout_cut": 0.0,
 }
 NO_ADDITIONS = {
-    "sampling_interval": 1,
     "swap_rate": 0.0,
     "copy_rate": 0.0,
+    "most_mismatched": 0.0,
     "consensus": 0.0,
     "agreement": 0.0,
     "tempering": 0.0,

@@ -37,11 +37,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--config", type=Path, metavar="FILE", help="YAML that adds variants and grids of settings")
     add("--seeds", type=positive_integer, default=3, metavar="K", help="default: %(default)s")
-    add(
+    equal_time = parser.add_mutually_exclusive_group()
+    equal_time.add_argument(
         "--cpu-minutes",
         type=minutes,
         metavar="N",
         help="give each run the updates that take this long (default: the same updates for all)",
+    )
+    equal_time.add_argument(
+        "--time-of", metavar="METHOD", help="give the others the time that this one takes"
     )
     add(
         "--jobs",
@@ -69,6 +73,7 @@ def run(args: argparse.Namespace) -> None:
         given=given,
         start=args.start,
         cpu_minutes=args.cpu_minutes,
+        time_of=args.time_of,
         jobs=args.jobs,
     )
     if args.list:

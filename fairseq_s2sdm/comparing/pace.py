@@ -1,4 +1,4 @@
-"""`compare --cpu-minutes`: a brief pilot of each method shows how many updates fit in the time.
+"""Equal time in `compare`: a brief pilot of each method shows how many of its updates fit.
 
 A schedule must know its length beforehand, so a run cannot simply stop when its time is up. The
 pilots are kept like other runs, so a comparison that is resumed plans the same budgets.
@@ -40,8 +40,8 @@ def pilot_flags() -> Flags:
     return dict.fromkeys(["--max-update", "--validate-interval-updates"], str(PILOT_UPDATES))
 
 
-def updates_in(cpu_minutes: float, pilots: Sequence[Pilot], jobs: int | None) -> list[int]:
-    """For each pilot's method, to two figures."""
+def paces_of(pilots: Sequence[Pilot], jobs: int | None) -> list[float]:
+    """In CPU seconds an update. It first runs those that have not run."""
     if left := [pilot for pilot in pilots if not pilot.is_finished]:
         for pilot in left:
             back_translate(pilot)
@@ -50,5 +50,9 @@ def updates_in(cpu_minutes: float, pilots: Sequence[Pilot], jobs: int | None) ->
     for pilot in left:
         if pilot.failure:
             raise UserError(f"{pilot.label} failed: {pilot.failure}")
-    exact = (60 * cpu_minutes / pilot.seconds_an_update() for pilot in pilots)
-    return [max(1, int(float(f"{updates:.2g}"))) for updates in exact]
+    return [pilot.seconds_an_update() for pilot in pilots]
+
+
+def updates_in(seconds: float, pace: float) -> int:
+    """To two figures."""
+    return max(1, int(float(f"{seconds / pace:.2g}")))

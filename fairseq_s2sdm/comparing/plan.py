@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fairseq_s2sdm.comparing.pace import Pilot, pilot_flags, updates_in
+from fairseq_s2sdm.comparing.pace import Pilot, paces_of, pilot_flags, updates_in
 from fairseq_s2sdm.training.datasets import as_trained
 from fairseq_s2sdm.training.datasets.base import Dataset
 from fairseq_s2sdm.training.flags import OFF, Flags, flags_in, refuse, without
@@ -65,14 +65,22 @@ def plan_comparison(
     given: Flags,
     start: Path | None = None,
     cpu_minutes: float | None = None,
+    time_of: str | None = None,
     jobs: int | None = None,
 ) -> Plan:
-    """With `cpu_minutes` it first runs any pilots that it lacks, `jobs` at a time."""
+    """Time is held at `cpu_minutes`, or at what the method `time_of` takes for the usual budget.
+
+    For either, it first runs any pilots that it lacks, `jobs` at a time.
+    """
     if (count := seeds * sum(len(method.grid) for method in methods)) > MAX_RUNS:
         raise UserError(f"this comparison has {count:,} runs, and the limit is {MAX_RUNS:,}")
     refuse(given, SET_BY_COMPARE, "after --")
     if cpu_minutes:
         refuse(given, SET_BY_THE_TIME, "with --cpu-minutes")
+    if time_of and time_of not in (names := [method.name for method in methods]):
+        raise UserError(f"--time-of {time_of}: the methods are {', '.join(names)}")
+    if time_of:
+        refuse(given, {"--max-epoch": "use --max-update"}, "with --time-of")
     check_all_used(given, methods)
     dataset = as_trained(dataset, given)
     begun = checked_start(dataset, out, given, start)
@@ -99,13 +107,15 @@ def plan_comparison(
         return folders.place(run, "pilot_" * (kind is Pilot) + method.name)
 
     budgets = [shared] * len(points)
-    if cpu_minutes:
+    if cpu_minutes or time_of:
         brief = share_flags(dataset, given | pilot_flags(), begun)
-        pilots = [run_of(Pilot, point, 1, brief) for point in points]
-        budgets = [
-            share_flags(dataset, given | {"--max-update": str(updates)}, begun)
-            for updates in updates_in(cpu_minutes, pilots, jobs)
-        ]
+        paces = paces_of([run_of(Pilot, point, 1, brief) for point in points], jobs)
+        owners = [method.name for method, _ in points]
+        seconds = shared.updates * paces[owners.index(time_of)] if time_of else 0
+        for place, pace in enumerate(paces):
+            if owners[place] != time_of:
+                updates = updates_in(60 * cpu_minutes if cpu_minutes else seconds, pace)
+                budgets[place] = share_flags(dataset, given | {"--max-update": str(updates)}, begun)
     # Seed by seed, so that a comparison cut short has something of every method.
     runs = [
         run_of(Run, point, seed, budget)

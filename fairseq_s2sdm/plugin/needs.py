@@ -15,7 +15,7 @@ WITHOUT_WIDTH = {"none", "uniform", "lexical"}
 BETWEEN_SOURCES = ("dm_agreement", "dm_tempering", "dm_sampling_interval")
 NOISE_TO_CUT = f"a --dropout above {LEAST_DROPOUT}, or a --label-smoothing above {LEAST_SMOOTHING}"
 STRENGTH = "a --dm-strength above 0"
-PAIR_RATES = "--dm-swap-rate, --dm-copy-rate or --dm-consensus"
+PAIR_RATES = "--dm-swap-rate, --dm-copy-rate, --dm-most-mismatched or --dm-consensus"
 LEARNER = (
     "an augmenter that learns: parallel, rnn, gaussian, or a lexical source with "
     "--dm-source-samples 2 or more"
@@ -42,6 +42,7 @@ def unmet_needs(cfg: Any, *, images: bool, dropout: float) -> Needs:
     scaled = settings["dm_swap_rate"] or lexical or named - set(OWN_PAIR_AUGMENTERS)
     pair_rates = {
         "swaps": settings["dm_swap_rate"] or settings["dm_copy_rate"],
+        "trust": settings["dm_most_mismatched"],
         "consensus": settings["dm_consensus"],
     }
     pairs_edited = any(pair_rates.get(name, True) for name in named)

@@ -54,9 +54,10 @@ LARGER_FROM_TOKENS = 2_000_000
 SMALL, LARGE = 100_000, 600_000
 DROPOUT, SMOOTHING, WEIGHT_DECAY, RATE = (0.3, 0.15), (0.3, 0.2), (0.4, 0.15), (0.007, 0.005)
 
-LONGER_BY_CHANCE, MOST_JOINED = 1.2, 0.7
-
 LONG_RUN = 20_000  # updates, past which ten epochs will do in place of twenty
+
+# Matching's second source nearly doubles an update's cost. The budget spends that on more updates.
+SAMPLING_INTERVAL = 4
 
 BEAM = 5
 LENGTH_PENALTIES = (1.0, 0.6, 1.4, 2.0, 3.0)  # validation chooses; the first wins a tie
@@ -81,12 +82,6 @@ def training_for(target_tokens: int) -> Training:
         label_smoothing=round(_suited(SMOOTHING, target_tokens), 2),
         max_tokens_valid=6000,  # a step of search costs much the same for few rows
     )
-
-
-def joined_share(training_length: float, validation_length: float) -> float:
-    """By the sources' mean lengths. Validation text stands for what is to be translated."""
-    share = validation_length / training_length - LONGER_BY_CHANCE
-    return round(float(np.clip(share, 0, MOST_JOINED)), 2)
 
 
 def default_updates(updates_per_epoch: int) -> int:

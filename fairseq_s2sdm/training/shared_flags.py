@@ -10,6 +10,7 @@ import numpy as np
 from fairseq.data import data_utils
 
 from fairseq_s2sdm.plugin.matching_flags import settings_in_force
+from fairseq_s2sdm.recipe.values import SAMPLING_INTERVAL
 from fairseq_s2sdm.speed.updates import tight_order
 from fairseq_s2sdm.training.datasets.base import HEADINGS, Dataset
 from fairseq_s2sdm.training.fine_tuning import Start
@@ -74,7 +75,7 @@ class SharedFlags:
         shared = {name: value for name, value in self.flags.items() if _criterion(name) in wanted}
         switched_off = [name for name, value in own.items() if value == OFF]
         flags = without(shared | own | self._shares_of_updates(own), switched_off)
-        return flags | without(self._augmenter_warmup(flags), flags)
+        return flags | without(self._for_matching(flags), flags)
 
     def _shares_of_updates(self, own: Flags) -> Flags:
         """Turns a percentage into updates, unless the user has given a number."""
@@ -84,17 +85,20 @@ class SharedFlags:
             if value and re.fullmatch(r"[0-9]+%", value)
         }
 
-    def _augmenter_warmup(self, flags: Flags) -> Flags:
-        """Shortens the augmenters' default warm-up where it would leave little for matching."""
+    def _for_matching(self, flags: Flags) -> Flags:
+        """The recipe's sampling interval, and a warm-up that leaves most of the run to matching."""
+        if flags["--criterion"] != "distribution_matching":
+            return {}
         given = Namespace(**{flag[2:].replace("-", "_"): value for flag, value in flags.items()})
-        settings = settings_in_force(given, images=self.dataset.images)
-        warms_up = flags["--criterion"] == "distribution_matching" and any(
-            pretrains(side, settings[f"dm_{side}_augmenter"]) for side in SIDES
-        )
+        settings, own = settings_in_force(given, images=self.dataset.images), Flags()
+        is_default = not self.dataset.images and "--dm-preset" not in flags
+        if is_default and str(settings["dm_source_samples"]) != "1":
+            own["--dm-sampling-interval"] = str(SAMPLING_INTERVAL)
+        warms_up = any(pretrains(side, settings[f"dm_{side}_augmenter"]) for side in SIDES)
         longest = int(self.updates * LONGEST_WARMUP_SHARE)
         if warms_up and default_warmup(self.updates_per_epoch) > longest:
-            return {"--dm-augmenter-warmup": str(longest)}
-        return {}
+            own["--dm-augmenter-warmup"] = str(longest)
+        return own
 
 
 def share_flags(dataset: Dataset, given: Flags, start: Start | None = None) -> SharedFlags:

@@ -17,6 +17,7 @@ from fairseq_s2sdm.training.datasets.text import TextDataset
 from fairseq_s2sdm.training.decoding import translations_file
 from fairseq_s2sdm.training.finished import FinishedRun, read_run
 from fairseq_s2sdm.training.flags import Flags
+from fairseq_s2sdm.training.mismatches import account_of_doubts, doubted_pairs
 from fairseq_s2sdm.training.plan import FINETUNE, check_with_fairseq, plan_training
 from fairseq_s2sdm.training.run import Run
 from fairseq_s2sdm.training.scheduler import finish_runs, job_environments
@@ -26,7 +27,7 @@ from s2sdm.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-ALSO_RECORDED = ("max_update", "warmup_updates", "joined_share", "seed", "criterion")
+ALSO_RECORDED = ("max_update", "warmup_updates", "seed", "criterion")
 
 
 def train_model(dataset: Dataset, out: Path, given: Flags, start: Path | None = None) -> str:
@@ -49,6 +50,10 @@ def train_model(dataset: Dataset, out: Path, given: Flags, start: Path | None = 
         account, scores = _by_direction(finished)
         card = Card(scores, shareable_word_lists(run.dataset.folders), _recipe_of(run))
         card.save(finished.checkpoint.parent)
+        if doubted := _doubted_in(run.dataset, card.recipe.get("dm_most_mismatched", 0)):
+            account.append(account_of_doubts(doubted))
+            with run.log_file.open("a", encoding="utf-8") as file:
+                print("Pairs that seem to be no translations:", *doubted, sep="\n", file=file)
     else:
         account = [account_of(finished)]
     run.dataset.export(finished.checkpoint, finished.choice.length_penalty, out)
@@ -72,6 +77,14 @@ def _by_direction(finished: FinishedRun) -> tuple[list[str], dict[str, Score]]:
     if len(directions) > 1:
         account += [f"{n}: {own.split} chrF++ {own.chrf:.2f}" for n, own in scores.items()]
     return account, scores
+
+
+def _doubted_in(dataset: TextDataset, most_mismatched: float) -> list[str]:
+    """A pair that is trained on in both directions is listed once."""
+    folders = {
+        frozenset([data.source_lang, data.target_lang]): data for data in dataset.folders[::-1]
+    }
+    return [pair for data in folders.values() for pair in doubted_pairs(data, most_mismatched)]
 
 
 def _score_of(dataset: TextDataset, split: str, outputs: list[str]) -> Score:

@@ -82,7 +82,7 @@ class Aligner(nn.Module):
 
     def words(self, source: Tensor, target: Tensor) -> tuple[Words, Words, Tensor]:
         first, second = self.source_finder, self.target_finder
-        direction = joined_key(first.languages(source), second.languages(target))
+        direction = direction_of((first, second), source, target)
         return first.find(source, direction), second.find(target, direction), direction
 
 
@@ -114,35 +114,46 @@ def learn_alignment(
 
     Each entry of the `word_list` counts as one more pair, so a rare word is linked as it says.
     """
+    if not (pairs := sample_of(pair_at, size, MOST_CELLS)):
+        return None
+    finders = list(map(WordFinder, dictionaries, token_counts, protected_prefixes))
+    pad = dictionaries[1].pad()
+    short = [entry for entry in word_list if max(map(len, entry)) <= LONGEST_SENTENCE]
+    batches, entries = batches_of(pairs, pad), batches_of(short, pad)
+    aligner = Aligner(finders, batches + entries, pad)
+    return Alignment(aligner, [aligner(*batch) for batch in batches])
+
+
+def sample_of(pair_at: Callable[[int], TokenPair], size: int, most_cells: int) -> list[TokenPair]:
+    """In a fixed but random order, and without those that are too long to align."""
     pairs, cells = [], 0
     for index in random.Random(1).sample(range(size), min(size, MOST_PAIRS)):
         source, target = pair_at(index)
         if max(len(source), len(target)) <= LONGEST_SENTENCE:
             pairs.append((source.long(), target.long()))
-            if (cells := cells + len(source) * len(target)) > MOST_CELLS:
+            if (cells := cells + len(source) * len(target)) > most_cells:
                 break
-    if not pairs:
-        return None
-    finders = list(map(WordFinder, dictionaries, token_counts, protected_prefixes))
-    pad = dictionaries[1].pad()
-    short = [entry for entry in word_list if max(map(len, entry)) <= LONGEST_SENTENCE]
-    batches, entries = _batches(pairs, pad), _batches(short, pad)
-    aligner = Aligner(finders, batches + entries, pad)
-    return Alignment(aligner, [aligner(*batch) for batch in batches])
+    return pairs
 
 
-def _batches(pairs: Sequence[TokenPair], pad: int) -> list[TokenPair]:
+def batches_of(pairs: Sequence[TokenPair], pad: int) -> list[TokenPair]:
     """Of like length, so that little is padding."""
     groups: list[list[TokenPair]] = [[]]
     for pair in sorted(pairs, key=lambda pair: max(map(len, pair))):
         if len(groups[-1]) * max(map(len, pair)) ** 2 > CELLS_AT_ONCE:
             groups.append([])
         groups[-1].append(pair)
-    return [
-        (pad_sequence([s for s, _ in own], True, pad), pad_sequence([t for _, t in own], True, pad))
-        for own in groups
-        if own
-    ]
+    return [padded(own, pad) for own in groups if own]
+
+
+def padded(pairs: Sequence[TokenPair], pad: int) -> TokenPair:
+    source, target = (pad_sequence(list(side), True, pad) for side in zip(*pairs, strict=True))
+    return source, target
+
+
+def direction_of(finders: Sequence["WordFinder"], source: Tensor, target: Tensor) -> Tensor:
+    """A key for each pair's two languages."""
+    return joined_key(finders[0].languages(source), finders[1].languages(target))
 
 
 def joined_key(first: Tensor, second: Tensor | int) -> Tensor:
@@ -173,6 +184,11 @@ class WordFinder(nn.Module):
     def languages(self, tokens: Tensor) -> Tensor:
         return likeliest_language(self.token_counts, tokens)
 
+    def free(self, tokens: Tensor) -> Tensor:
+        """Which positions of (batch, time) may change."""
+        positions = torch.arange(tokens.size(1), device=tokens.device)
+        return self.usable[tokens] & (positions >= self.protected_prefix)
+
     def find(self, tokens: Tensor, direction: Tensor) -> Words:
         """tokens: (batch, time). Words of different directions, (batch,), get different keys."""
         positions = torch.arange(tokens.size(1), device=tokens.device).expand_as(tokens)
@@ -185,7 +201,7 @@ class WordFinder(nn.Module):
         starts, lengths = summed(positions * first), summed(torch.ones_like(tokens))
         places = joined_key(direction.unsqueeze(1), positions - starts.gather(1, word))
         keys = summed(joined_key(joined_key(places, tokens), 0))
-        fixed = summed(~self.usable[tokens] | (positions < self.protected_prefix))
+        fixed = summed(~self.free(tokens))
         keys = keys.masked_fill((fixed > 0) | (summed(self.unspaced[tokens]) > LONGEST_WORD), 0)
         width = int(keys.ne(0).any(dim=0).cumsum(dim=0).argmax()) + 1  # up to the last in use
         marks = summed(joined_key(tokens, 0) * self.punctuation[tokens])
@@ -226,19 +242,29 @@ class Lexicon(nn.Module):
 
         They are those that both directions choose, grown by neighbours that one of them chooses.
         """
-        keys = _cell_keys(source, target)
-        entries = torch.searchsorted(self.keys, keys).clamp_max(len(self.keys) - 1)
-        probabilities = self.probabilities[entries] * self.keys[entries].eq(keys).unsqueeze(-1)
         choices = []
-        for given, own in zip((SOURCE, TARGET), probabilities.unbind(-1), strict=True):
-            best = (own * _prior(source, target, given)).argmax(dim=given, keepdim=True)
-            chosen = torch.zeros_like(keys, dtype=torch.bool).scatter_(given, best, True)
+        for given, table in self._tables(source, target).items():
+            best = table.argmax(dim=given, keepdim=True)
+            chosen = torch.zeros_like(table, dtype=torch.bool).scatter_(given, best, True)
             choices.append(chosen[:, 1:, 1:])
         links, either = choices[0] & choices[1], choices[0] | choices[1]
         for _ in range(GROWING_STEPS):
             lonely = ~links.any(dim=SOURCE, keepdim=True) | ~links.any(dim=TARGET, keepdim=True)
             links |= either & lonely & _beside(links)
         return links
+
+    def likelihoods(self, source: Words, target: Words) -> tuple[Tensor, Tensor]:
+        """Of each word of the source, and of the target, given the other side: (batch, words)."""
+        tables = self._tables(source, target)
+        return tables[TARGET].sum(dim=TARGET)[:, 1:], tables[SOURCE].sum(dim=SOURCE)[:, 1:]
+
+    def _tables(self, source: Words, target: Words) -> dict[int, Tensor]:
+        """For each side that is given, the chance that each of its words yields each other one."""
+        keys = _cell_keys(source, target)
+        entries = torch.searchsorted(self.keys, keys).clamp_max(len(self.keys) - 1)
+        probabilities = self.probabilities[entries] * self.keys[entries].eq(keys).unsqueeze(-1)
+        by_side = zip((SOURCE, TARGET), probabilities.unbind(-1), strict=True)
+        return {given: own * _prior(source, target, given) for given, own in by_side}
 
 
 def _learn(

@@ -248,6 +248,8 @@ def check_suits_data(settings: Settings, *, images: bool) -> None:
         refuse("dm_swap_rate", settings.swap_rate, "an image has no phrases to swap")
     if images and settings.copy_rate:
         refuse("dm_copy_rate", settings.copy_rate, "an image has no words to copy")
+    if images and settings.most_mismatched:
+        refuse("dm_most_mismatched", settings.most_mismatched, "only two texts can be compared")
     if images and settings.synonyms:
         refuse("dm_synonyms", settings.synonyms, "they are found by aligning two texts")
     if not images and settings.consensus:

@@ -109,7 +109,7 @@ def test_with_no_further_argument_it_matches_and_logs_the_criterions_keys(tmp_pa
     expected = [update / 6 / 10 * (1 - update / 24) for update in range(24)]
     assert [step["strength"] for step in steps] == pytest.approx(expected, abs=1e-6)
     assert all(sum(step[key] for step in steps) > 0 for key in ("swapped", "made_up"))
-    assert [step.get("ess", 0) > 1 for step in steps] == 6 * [True, False, False, False]
+    assert all(step["ess"] > 1 for step in steps)
     after = trainer.evaluate(stock.train_dataset)["eval_loss"]
     assert after == stock.evaluate(stock.train_dataset)["eval_loss"] < before - 0.2
     assert trainer.model.encoder.dropout.p == 0.3

@@ -12,7 +12,7 @@ from tests import toy
 pytestmark = pytest.mark.slow
 
 ADDITIONS_OFF = "--dm-swap-rate 0.0 --dm-agreement 0.0 --dm-synonyms 0 --dm-dropout-cut 0.0"
-ADDITIONS_OFF += " --dm-tempering 0.0 --dm-copy-rate 0.0 --dm-sampling-interval 1"
+ADDITIONS_OFF += " --dm-tempering 0.0 --dm-copy-rate 0.0 --dm-most-mismatched 0.0"
 PRESETS = {
     "paper": "--dm-source-augmenter rnn --dm-target-augmenter rnn --dm-target-samples 2 "
     "--dm-source-edit-rate 0.05 --dm-target-edit-rate 0.1 --dm-schedule alternate "

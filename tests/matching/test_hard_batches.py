@@ -34,8 +34,7 @@ def assert_trains(data, flags, arch="transformer"):
         assert all(torch.as_tensor(value).isfinite() for value in log.values())
     assert "matching" in log
     for side in trainer.get_criterion().matcher.learning_sides:
-        turns = range(0, 10, side.settings.sampling_interval if side.name == "source" else 1)
-        assert {int(own["step"]) for own in side.optimiser.state.values()} == {len(turns)}
+        assert {int(own["step"]) for own in side.optimiser.state.values()} == {10}  # none skipped
         assert all(weight.isfinite().all() for weight in side.augmenter.parameters())
     return trainer.get_criterion().matcher
 

@@ -23,7 +23,7 @@ OTHER_VALUES = {
     **{"dm_source_regulariser_weight": 90, "dm_augmenter_width": 4, "dm_augmenter_lr": 0.05},
     **{"dm_sampling_interval": 2},
 }
-STRONG = "--dm-sampling-interval 1 --dm-strength 1 --dm-source-edit-rate 0.4 --dm-augmenter-lr 0.5"
+STRONG = "--dm-strength 1 --dm-source-edit-rate 0.4 --dm-augmenter-lr 0.5"
 CASES = {
     "default": STRONG,
     "one source": "--dm-strength 1 --dm-source-samples 1 --dropout 0.05",

@@ -5,7 +5,7 @@ from fairseq.logging import metrics
 
 from tests import toy
 
-FLAGS = f"{toy.DM} --dm-strength 1 --optimizer sgd --lr 1e-12"
+FLAGS = f"{toy.DM} --dm-sampling-interval 4 --dm-strength 1 --optimizer sgd --lr 1e-12"
 
 
 def sources_in_each_update(trainer, batch, updates):

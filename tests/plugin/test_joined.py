@@ -1,6 +1,3 @@
-import pytest
-
-from fairseq_s2sdm.recipe.values import joined_share
 from tests import toy
 
 FLAGS = f"{toy.MLE} --task s2sdm_translation --batch-size 7"
@@ -36,8 +33,3 @@ def test_no_row_outgrows_the_model(tmp_path):
     _, batches = toy.start_training(data, f"{FLAGS} --joined-share 1 --max-target-positions 12")
     assert 4 in {len(batch["id"]) for batch in batches}
     assert max(batch["target"].size(1) for batch in batches) <= 12
-
-
-@pytest.mark.parametrize(("valid", "share"), [(9, 0), (11, 0), (17, 0.5), (90, 0.7)])
-def test_the_recipe_joins_only_for_longer_validation_text(valid, share):
-    assert joined_share(10, valid) == share

@@ -38,7 +38,7 @@ def matching(source, target, flags="", *, samples=(2, 1), swaps=0, synonyms=0, a
         f"--dm-source-augmenter {source} --dm-target-augmenter {target} --dm-consensus 0 "
         f"--dm-source-samples {samples[0]} --dm-target-samples {samples[1]} --dm-swap-rate {swaps} "
         f"--dm-synonyms {synonyms} --dm-agreement {agreement} --dm-dropout-cut 0 "
-        f"--dm-strength 1 --dm-tempering 0 --dm-copy-rate 0 --dm-sampling-interval 1 {flags}"
+        f"--dm-strength 1 --dm-tempering 0 --dm-copy-rate 0 {flags}"
     )
 
 

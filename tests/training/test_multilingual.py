@@ -8,7 +8,6 @@ from fairseq_cli import generate
 
 from fairseq_s2sdm import Translator, UserError
 from fairseq_s2sdm.cli.main import main
-from fairseq_s2sdm.text.preparation import PrepareOptions, prepare
 from fairseq_s2sdm.text.settings import TextOptions
 from fairseq_s2sdm.training.datasets import open_dataset
 from fairseq_s2sdm.training.plan import plan_training
@@ -74,16 +73,6 @@ def test_the_stock_task_trains_and_its_tags_are_fairseqs(tmp_path, monkeypatch, 
         Translator(model, options=TextOptions(source_lang="en", target_lang="fr"))
     with pytest.raises(SystemExit, match="has tags on its targets"):
         main(["export", str(model), "--to=ctranslate2", f"--out={tmp_path}/exported"])
-
-
-@pytest.mark.slow
-def test_no_flag_of_the_bilingual_task_is_given_for_long_validation_sentences(tmp_path):
-    corpus = {"train": [("de1", "en1")], "valid": [("de1 de1 de1 de1 de1 de1", "en1")]}
-    prepare(corpus, PrepareOptions("de", "en", tokenize=False), tmp_path / "data")
-    data = open_dataset(tmp_path / "data")
-    assert "--joined-share" in data.default_flags({}, None)
-    run = plan_training(data, tmp_path / "model", {"--task": "s2sdm_multilingual"})
-    assert "--joined-share" not in run.flags
 
 
 @pytest.mark.parametrize(

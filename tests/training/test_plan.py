@@ -180,3 +180,17 @@ def test_every_core_is_used(monkeypatch, runs, threads):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
     assert [job["OMP_NUM_THREADS"] for job in job_environments(runs, None, cpu=True)] == threads
+
+
+@pytest.mark.parametrize(
+    ("given", "interval"),
+    [
+        ("", "4"),
+        ("--dm-sampling-interval 1", "1"),
+        ("--dm-source-samples 1", None),
+        ("--dm-preset paper", None),
+    ],
+)
+def test_the_recipe_draws_a_second_source_in_one_update_of_four(prepared, given, interval):
+    flags = share_flags(open_dataset(prepared), flags_in(given)).for_method(METHODS["dm"].flags)
+    assert flags.get("--dm-sampling-interval") == interval

@@ -163,9 +163,6 @@ class TextDataset(Dataset):
         model = start or ({} if "--arch" in given else flags_of(default))
         if task not in OUR_TASKS:
             model = without(model, ["--aligned-start", "--spare-positions"])
-        lengths = (self.pair_lengths(split)[0].mean() for split in ("train", "valid"))
-        if task == TASK and (share := recipe.joined_share(*lengths)):
-            flags["--joined-share"] = str(share)
         if task in MULTILINGUAL_TASKS:
             flags = for_multilingual_task(flags, given)
         ours = start.get("--optimizer") == "muon" if start else bool(model)
@@ -184,11 +181,6 @@ class TextDataset(Dataset):
             epoch += real * [_lengths(data, "train")] + synthetic * self._synthetic_lengths(data)
         sources, targets = map(np.concatenate, zip(*epoch, strict=True))
         return sources + bool(self.tagged), targets
-
-    def pair_lengths(self, split: str = "train") -> Lengths:
-        own = (_lengths(data, split) for data in self.folders)
-        sources, targets = map(np.concatenate, zip(*own, strict=True))
-        return sources, targets
 
     @cached_property
     def _target_tokens(self) -> list[tuple[int, int]]:
