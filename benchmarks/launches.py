@@ -21,7 +21,7 @@ from fairseq import options, tasks, utils
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.logging import metrics
 from fairseq.trainer import Trainer
-from step_cost import EVERY_UPDATE, NAMED, random_corpus
+from step_cost import DM, NAMED, random_corpus
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -29,7 +29,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from s2sdm import grid
 
-SETTINGS = {"mle": NAMED["mle"], "rdrop": NAMED["rdrop"], "dm": EVERY_UPDATE}
+SETTINGS = {"mle": NAMED["mle"], "rdrop": NAMED["rdrop"], "dm": DM}
 COMMON = (
     "-s de -t en --arch transformer_iwslt_de_en --share-all-embeddings --dropout 0.3 "
     "--encoder-embed-dim 8 --decoder-embed-dim 8 --encoder-ffn-embed-dim 8 "

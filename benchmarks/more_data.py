@@ -139,9 +139,11 @@ def reverse_seconds(run_folder: Path) -> float:
     return read_json(reverse / "trained.json")["cpu_seconds"]
 
 
-def runs_in(comparison: Path, name: str, root: Path, flags: Sequence[str]) -> list[Row]:
+def runs_in(
+    comparison: Path, name: str, root: Path, flags: Sequence[str], time: Sequence[str]
+) -> list[Row]:
     """The record's lines for a comparison, with the two columns that the suite lacks."""
-    corpus, runs = SETTINGS[name].corpus, record.runs_in(comparison, name, flags)
+    corpus, runs = SETTINGS[name].corpus, record.runs_in(comparison, name, flags, time)
     wanted = []
     if (root / corpus.folder / "dictionary.tsv").exists():
         wanted = dictionary_words(
@@ -211,7 +213,7 @@ def main() -> None:
             prepare_setting(setting, args.root, out)
         start = ["--from", setting.parent] if setting.parent else []
         compare(out, "comparison", [*flags, *start], for_training, args.run)
-        runs += runs_in(out / "comparison", name, args.root, for_training)
+        runs += runs_in(out / "comparison", name, args.root, for_training, record.time_flags(flags))
         if args.record:
             record.add(RECORD, runs)
     print(table(runs))

@@ -21,16 +21,23 @@ from fairseq_s2sdm.training.flags import as_words, parse_flags
 Row = dict[str, str]
 IDENTITY = ("Corpus", "Flags", "Method", "Seed")
 SCORES = ("Valid chrF++", "Valid chrF", "Test chrF++", "Test chrF", "Test BLEU", "Lines wrong, %")
+TIME = ("--time-of", "--cpu-minutes")
 # With its value. Such a flag never reaches MLE.
 CRITERION_FLAG = re.compile(r"--(dm|rdrop|simcut|raml|reinforce)-\S+( (?!--)\S+)?")
 
 
-def runs_in(comparison: Path, corpus: str, flags: Sequence[str] = ()) -> list[Row]:
-    """`flags` are those after --. The data folder lies beside `comparison`."""
+def runs_in(
+    comparison: Path, corpus: str, flags: Sequence[str] = (), time: Sequence[str] = ()
+) -> list[Row]:
+    """`flags` are those after --, and `time` those that held time equal.
+
+    The data folder lies beside `comparison`.
+    """
     data, runs = DataFolder.open(comparison.with_name("data")), []
     results = read_json(comparison / "results.json")
     # These change every run too, so such a run must not take the place of a default one.
-    common = ["--metric", results["metric"]] if results["metric"] != "chrf++" else []
+    common = list(time)
+    common += ["--metric", results["metric"]] if results["metric"] != "chrf++" else []
     common += ["--from", Path(results["from"]).name] if results["from"] else []
     for run in results["runs"]:
         lines = list(file_lines(comparison / run["translations"]))
@@ -55,6 +62,11 @@ def flags_that_reached(command: str, flags: Sequence[str]) -> list[str]:
     """A criterion's flag leaves the other methods' runs as they are, and so must their lines."""
     words = {word.partition("=")[0] for word in shlex.split(command)}
     return as_words({name: value for name, value in parse_flags(flags).items() if name in words})
+
+
+def time_flags(flags: Sequence[str]) -> list[str]:
+    """Of the flags for `s2sdm compare`, those that hold time equal."""
+    return as_words({name: value for name, value in parse_flags(flags).items() if name in TIME})
 
 
 def read(record: Path) -> list[Row]:

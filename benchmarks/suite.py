@@ -24,6 +24,7 @@ S2SDM = Path(sys.executable).with_name("s2sdm")
 RECORD = Path(__file__).with_name("suite.csv")
 PAGE = Path(__file__).parents[1] / "docs/results.md"
 HEADLINE = ("mle", "rdrop", "dm")
+EQUAL_TIME = "--time-of dm"
 SHOWN = (
     "Seeds",
     "Updates",
@@ -198,8 +199,11 @@ def page_of(runs: Sequence[Row]) -> str:
         record.summarise(runs),
         key=lambda row: (order[row["Corpus"]], row["Flags"], order.get(row["Method"], len(order))),
     )
-    tables: dict[str, list[Row]] = {"suite": [], "variants": []}
+    tables: dict[str, list[Row]] = {"equal": [], "suite": [], "variants": []}
     for row in rows:
+        if row["Flags"] == EQUAL_TIME:
+            tables["equal"].append(row | {"Flags": ""})
+            continue
         is_headline = row["Corpus"] in CORPORA and row["Method"] in HEADLINE and not row["Flags"]
         tables["suite" if is_headline else "variants"].append(row)
     return record.with_tables(read_text(PAGE), {name: table(tables[name]) for name in tables})
@@ -224,7 +228,7 @@ def main() -> None:
             prepare(KNOWN[name], args.root, out)
         config = ["--config", str(config_of(name, args.configs))] if args.configs else []
         compare(out, "comparison", [*flags, *config], for_training, args.run)
-        runs += record.runs_in(out / "comparison", name, for_training)
+        runs += record.runs_in(out / "comparison", name, for_training, record.time_flags(flags))
         if args.record:
             record.add(RECORD, runs)
     print(table(record.summarise(runs)))

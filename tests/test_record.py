@@ -57,6 +57,13 @@ def test_a_run_is_recorded_under_the_flags_that_reached_it(record):
     assert record.flags_that_reached(f"{mle} --dm-source-samples 1", flags) == flags
 
 
+def test_a_run_at_equal_time_is_recorded_as_such(record):
+    flags = ["--methods", "mle,dm", "--time-of", "dm", "--seeds=2"]
+    assert record.time_flags(flags) == ["--time-of", "dm"]
+    assert record.time_flags(["--cpu-minutes=5"]) == ["--cpu-minutes", "5"]
+    assert record.time_flags(flags[:2]) == []
+
+
 def test_a_further_column_is_blank_unless_every_seed_has_it(record):
     runs = [run(record, "mle", 1, 0) | {"More": "10"}, run(record, "mle", 2, 0) | {"More": "20"}]
     runs += [run(record, "dm", 1, 0) | {"More": "10"}, run(record, "dm", 2, 0)]

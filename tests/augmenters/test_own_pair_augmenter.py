@@ -39,8 +39,8 @@ def test_the_example_teaches_numbers_that_the_corpus_lacks(data):
 @pytest.mark.parametrize(
     ("names", "order"),
     [
-        ("renumber", ["Consensus", "Swaps", "Renumber"]),
-        ("renumber,swaps", ["Consensus", "Renumber", "Swaps"]),
+        ("renumber", ["Consensus", "Trust", "Swaps", "Renumber"]),
+        ("renumber,swaps", ["Consensus", "Trust", "Renumber", "Swaps"]),
     ],
 )
 def test_it_joins_the_swaps_and_does_not_replace_them(data, names, order):
