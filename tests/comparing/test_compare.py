@@ -97,7 +97,12 @@ def test_methods_differ_in_their_own_flags_alone(compared, runs):
         assert state["model"]["encoder.layers.0.fc1.weight"].shape == (64, 48)
     mle, dm = (parse_flags(shlex.split(run["commands"][0])[2:]) for run in runs)
     differing = {flag for flag, _ in mle.items() ^ dm.items()}
-    assert differing == {"--criterion", "--dm-augmenter-warmup", "--dm-sampling-interval", "--save-dir"}
+    assert differing == {
+        "--criterion",
+        "--dm-augmenter-warmup",
+        "--dm-sampling-interval",
+        "--save-dir",
+    }
 
 
 def test_training_dies_with_its_parent(seen):
