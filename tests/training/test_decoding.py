@@ -19,7 +19,8 @@ from tests import toy
 pytestmark = pytest.mark.slow
 
 PAIRS = toy.word_for_word(40)
-SEARCH = flags_in("--beam 4 --max-len-a 0 --max-len-b 12 --num-workers 0 --cpu")
+# Our search allows at least twice the source, so only a limit above that is the same for both.
+SEARCH = flags_in("--beam 4 --max-len-a 0 --max-len-b 20 --num-workers 0 --cpu")
 PENALTIES = (1.0, 0.0, 3.0)
 NO_LOOPS = {"without_loops": lambda text, _: text, "echoes": lambda *_: 0}
 
