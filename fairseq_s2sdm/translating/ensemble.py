@@ -16,7 +16,6 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_s2sdm.plugin.sampling import SHRINK_AT
-from fairseq_s2sdm.speed.arithmetic import fastest_arithmetic
 from fairseq_s2sdm.speed.stepping import for_stepping
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.settings import TextOptions
@@ -54,7 +53,6 @@ class Ensemble:
             # Otherwise fconv assumes batches of whole beams, of the size saved in training.
             member.state["cfg"].generation.no_beamable_mm = True
             model.prepare_for_inference_(member.state["cfg"])
-        self.arithmetic = fastest_arithmetic(torch.nn.ModuleList(self.models), bfloat16=False)
         self._stepping = list(map(for_stepping, self.models))
         positions = [self.task.max_positions(), *(m.max_positions() for m in self.models)]
         source, target = utils.resolve_max_positions(*positions)
@@ -73,8 +71,7 @@ class Ensemble:
         settings = GenerationConfig(beam=beam, max_len_b=longest, unnormalized=True)
         generator = self.task.build_generator(self._stepping, settings)
         prefix = tag.expand(len(sources), -1) if len(tag) else None
-        with self.arithmetic():
-            found = self.task.inference_step(generator, self._stepping, batch, prefix)
+        found = self.task.inference_step(generator, self._stepping, batch, prefix)
         return [
             [(each["tokens"][len(tag) :].tolist(), float(each["score"])) for each in found[row]]
             for row in batch["id"].argsort().tolist()  # the collater sorts by length
@@ -97,23 +94,22 @@ class Ensemble:
         scores = torch.zeros(len(rows), device=self.device)
         running, barred = torch.ones_like(rows).bool(), [dictionary.pad(), dictionary.bos()]
         caches: list[dict[str, Any]] = [{} for _ in self.models]
-        with self.arithmetic():
-            encoded = models.forward_encoder(batch["net_input"])
-            encoded = models.reorder_encoder_out(encoded, rows // count)
-            for step in range(steps - 1):
-                log_probs = models.forward_decoder(tokens[rows, : step + 1], encoded, caches)[0]
-                log_probs[:, barred if step > len(tag) else [*barred, dictionary.eos()]] = -math.inf
-                token = draw_likely(log_probs, luck[step, rows % count])
-                token = token.fill_(tag[step]) if step < len(tag) else token
-                tokens[rows, step + 1] = token
-                scores[rows] += log_probs.gather(1, token.unsqueeze(1)).squeeze(1) * running
-                running &= token.ne(dictionary.eos())
-                if not len(left := running.nonzero().squeeze(1)):
-                    break
-                if len(left) <= SHRINK_AT * len(rows):
-                    models.reorder_incremental_state(caches, left)
-                    encoded = models.reorder_encoder_out(encoded, left)
-                    rows, running = rows[left], running[left]
+        encoded = models.forward_encoder(batch["net_input"])
+        encoded = models.reorder_encoder_out(encoded, rows // count)
+        for step in range(steps - 1):
+            log_probs = models.forward_decoder(tokens[rows, : step + 1], encoded, caches)[0]
+            log_probs[:, barred if step > len(tag) else [*barred, dictionary.eos()]] = -math.inf
+            token = draw_likely(log_probs, luck[step, rows % count])
+            token = token.fill_(tag[step]) if step < len(tag) else token
+            tokens[rows, step + 1] = token
+            scores[rows] += log_probs.gather(1, token.unsqueeze(1)).squeeze(1) * running
+            running &= token.ne(dictionary.eos())
+            if not len(left := running.nonzero().squeeze(1)):
+                break
+            if len(left) <= SHRINK_AT * len(rows):
+                models.reorder_incremental_state(caches, left)
+                encoded = models.reorder_encoder_out(encoded, left)
+                rows, running = rows[left], running[left]
         found = [
             (ids[: ids.index(dictionary.eos()) + 1], score)
             for ids, score in zip(tokens[:, 1 + len(tag) :].tolist(), scores.tolist(), strict=True)
