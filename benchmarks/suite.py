@@ -37,7 +37,7 @@ SHOWN = (
 
 
 class Corpus(NamedTuple):
-    title: str  # † marks a corpus that was left out while matching's defaults were chosen
+    title: str  # † marks a corpus that was left out while 8c80bad's defaults were chosen
     flags: str
     folder: str
     files: dict[str, str]  # each split's table, or the prefix of its two sides
