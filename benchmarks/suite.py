@@ -181,13 +181,13 @@ def config_of(corpus: str, folder: Path) -> Path:
     return own if own.exists() else folder / "default.yaml"
 
 
-def table(rows: Sequence[Row]) -> str:
+def table(rows: Sequence[Row], columns: Sequence[str] = SHOWN) -> str:
     shown, last = [], None
     for row in rows:
         setting = KNOWN[row["Corpus"]].title + f", `{row['Flags']}`" * bool(row["Flags"])
         method = f"`{row['Method']} {row['Settings']}".strip() + "`"
         names = {"Corpus": setting * (setting != last), "Method": method}
-        shown.append(names | {column: row[column] for column in SHOWN})
+        shown.append(names | {column: row[column] for column in columns})
         last = setting
     return record.markdown(shown)
 
@@ -206,7 +206,9 @@ def page_of(runs: Sequence[Row]) -> str:
             continue
         is_headline = row["Corpus"] in CORPORA and row["Method"] in HEADLINE and not row["Flags"]
         tables["suite" if is_headline else "variants"].append(row)
-    return record.with_tables(read_text(PAGE), {name: table(tables[name]) for name in tables})
+    columns = [column for column in SHOWN if column != "Valid chrF++"]
+    made = {name: table(tables[name], columns) for name in tables}
+    return record.with_tables(read_text(PAGE), made)
 
 
 def main() -> None:
