@@ -22,6 +22,7 @@ from fairseq_s2sdm.metrics.translation import Metric, References, metrics_for
 from fairseq_s2sdm.metrics.wholeness import described, wholeness
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.loops import Repetition, loops
+from fairseq_s2sdm.translating.checkpoint_file import weights_files
 from fairseq_s2sdm.translating.checkpoints import Checkpoint
 from fairseq_s2sdm.translating.exported import write_ctranslate2
 from fairseq_s2sdm.translating.practice import SEARCHES
@@ -45,7 +46,8 @@ def main() -> None:
         models = {"fairseq": args.model}
         for name in ("ctranslate2", "int8") * args.exports:
             models[name] = Path(tempfile.mkdtemp(dir=scratch))
-            write_ctranslate2(Checkpoint.open(args.model), models[name], int8=name == "int8")
+            members = list(map(Checkpoint.open, weights_files(args.model)))
+            write_ctranslate2(members, models[name], int8=name == "int8")
         for name, model in models.items():
             for search in SEARCHES:
                 found, seconds = timed_translations(model, search, sources)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from fairseq_s2sdm.files import read_json
 from fairseq_s2sdm.training.back_translation import back_translate
 from fairseq_s2sdm.training.flags import Flags
-from fairseq_s2sdm.training.run import Run
+from fairseq_s2sdm.training.run import Undecoded
 from fairseq_s2sdm.training.scheduler import finish_runs, job_environments
 from s2sdm.errors import UserError
 
@@ -20,14 +20,10 @@ PILOT_UPDATES = 200
 WARMING_SHARE = 0.3  # of a pilot, in which kernels are compiled and a method may still be MLE
 
 
-class Pilot(Run):
+class Pilot(Undecoded):
     @property
     def label(self) -> str:
         return f"the pilot of {super().label}"
-
-    @property
-    def is_finished(self) -> bool:
-        return self.summary_file.exists()
 
     def seconds_an_update(self) -> float:
         records = read_json(self.history_file)["train"]

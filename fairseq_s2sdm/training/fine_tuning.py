@@ -3,7 +3,7 @@
 import argparse
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from fairseq_s2sdm.text.parents import ADAPTER_SETTINGS
 from fairseq_s2sdm.text.settings import SETTINGS_FILE
 from fairseq_s2sdm.training.datasets.base import Dataset
 from fairseq_s2sdm.training.flags import Flags, whole_number
-from fairseq_s2sdm.translating.checkpoint_file import task_setting
+from fairseq_s2sdm.translating.checkpoint_file import task_setting, weights_files
 from fairseq_s2sdm.translating.checkpoints import Checkpoint
 from s2sdm.errors import UserError
 
@@ -34,6 +34,7 @@ T5_RATES, OTHER_RATES = (0.0005, 0.001), (0.00005, 0.0005)
 class Start:
     flags: Flags
     updates: int  # that the checkpoint has had
+    members: Sequence[Path] = ()  # of a model of ours. The flags name the first
 
 
 def parent_name(path: Path) -> str | None:
@@ -107,7 +108,8 @@ def _open_checkpoint(path: Path, dataset: Dataset) -> Start:
         flags["--optimizer"] = "muon"
     flags["--lr"] = str(dataset.fine_tuning_rate(float(config.optimization.lr[0])))
     flags["--finetune-from-model"] = str(file.resolve())
-    return Start(flags, int(state["optimizer_history"][-1]["num_updates"]))
+    members = [each.resolve() for each in weights_files(path)]
+    return Start(flags, int(state["optimizer_history"][-1]["num_updates"]), members)
 
 
 def _model_flags(saved: dict[str, Any], path: Path) -> Flags:

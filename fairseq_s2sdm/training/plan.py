@@ -15,6 +15,7 @@ from fairseq_s2sdm.training.datasets.base import Dataset
 from fairseq_s2sdm.training.fine_tuning import Start, open_start, warn_of_forgotten_parent
 from fairseq_s2sdm.training.flags import Flags, as_words, flags_in, without
 from fairseq_s2sdm.training.idle import Idleness
+from fairseq_s2sdm.training.members import spend
 from fairseq_s2sdm.training.methods import BASELINE, METHODS
 from fairseq_s2sdm.training.run import Run
 from fairseq_s2sdm.training.run_folders import RunFolders
@@ -28,8 +29,13 @@ FOR_PARENT_TOO = flags_in("--lora-rank --optimizer --lr --max-tokens --batch-siz
 FOR_MATCHING_TOO = ("--dm-grid-slices", "--dm-source-samples")  # they bound its memory
 
 
-def plan_training(dataset: Dataset, out: Path, given: Flags, start: Path | None = None) -> Run:
-    """The run that a comparison would make of `dm` and seed 1, unless `given` names others."""
+def plan_training(
+    dataset: Dataset, out: Path, given: Flags, start: Path | None = None, effort: float = 1
+) -> list[Run]:
+    """A run for each member of the model, on successive seeds.
+
+    By default there is one: that which a comparison would make of `dm` and seed 1.
+    """
     if checkpoint := given.get(FINETUNE):
         if start:
             raise UserError(f"give --from or {FINETUNE}, not both")
@@ -43,14 +49,23 @@ def plan_training(dataset: Dataset, out: Path, given: Flags, start: Path | None 
     runs, tested = runs_of(out), dataset.can_score_test()
 
     shared = share_flags(dataset, given, begun)
+    spent, count = spend(effort, shared, given, begun)
+    shared = share_flags(dataset, spent | given, begun) if spent else shared
     flags = shared.for_method(own) | {"--seed": "1"} | given
     seed = check_with_fairseq(flags, dataset, "this run").seed
     idleness = Idleness.under(shared)
     for flag in given:
         idleness.refuse(flag, [flags])
     reverse = plan_reverse(shared, reverse_method(flags), runs)
-    run = Run("training", {}, seed, dataset, flags, shared.updates, runs, tested, reverse)
-    return RunFolders(runs).place(run, "train")
+    members, folders = [], RunFolders(runs)
+    for number in range(count):
+        own = flags | {"--seed": str(seed + number)}
+        own |= {FINETUNE: str(begun.members[number])} if begun and number else {}
+        run = Run(
+            "training", {}, seed + number, dataset, own, shared.updates, runs, tested, reverse
+        )
+        members.append(folders.place(run, f"one_of_{count}" if count > 1 else "train"))
+    return members
 
 
 def runs_of(out: Path) -> Path:

@@ -132,6 +132,14 @@ class Run:
         return [shutil.which(name, path=path) or name]
 
 
+class Undecoded(Run):
+    """A run that is finished once it has trained."""
+
+    @property
+    def is_finished(self) -> bool:
+        return self.summary_file.exists()
+
+
 class Watcher(Protocol):
     def update(self, run: Run, updates: int, activity: str) -> None: ...
 

@@ -1,4 +1,4 @@
-"""The job of `s2sdm train`: one run, exported as a model folder."""
+"""The job of `s2sdm train`: one run, or one for each member, exported as a model folder."""
 
 import contextlib
 import logging
@@ -17,10 +17,11 @@ from fairseq_s2sdm.training.datasets.text import TextDataset
 from fairseq_s2sdm.training.decoding import translations_file
 from fairseq_s2sdm.training.finished import FinishedRun, read_run
 from fairseq_s2sdm.training.flags import Flags
+from fairseq_s2sdm.training.forecast import forecast
+from fairseq_s2sdm.training.members import finish_members
 from fairseq_s2sdm.training.mismatches import account_of_doubts, doubted_pairs
 from fairseq_s2sdm.training.plan import FINETUNE, check_with_fairseq, plan_training
 from fairseq_s2sdm.training.run import Run
-from fairseq_s2sdm.training.scheduler import finish_runs, job_environments
 from fairseq_s2sdm.translating.card import Card, Score, shareable_word_lists
 from fairseq_s2sdm.translating.translator import Translator
 from s2sdm.errors import UserError
@@ -30,25 +31,25 @@ logger = logging.getLogger(__name__)
 ALSO_RECORDED = ("max_update", "warmup_updates", "seed", "criterion")
 
 
-def train_model(dataset: Dataset, out: Path, given: Flags, start: Path | None = None) -> str:
-    """Returns an account of the model. Until it is written, the run lives in OUT.training."""
+def train_model(
+    dataset: Dataset, out: Path, given: Flags, start: Path | None = None, effort: float = 1
+) -> str:
+    """Returns an account of the model. Until it is written, its runs live in OUT.training."""
     require_vacant(out)
-    run = plan_training(dataset, out, given, start)
+    run, *fellows = runs = plan_training(dataset, out, given, start, effort)
+    models = f" {len(runs)} models" * bool(fellows)
+    budget = "at most " * ("--patience" in given) + f"{run.planned_updates:,} updates"
+    logger.info(f"Training{models} for {budget}. {forecast(runs)} The log is {run.log_file}")
     back_translate(run)
-    bound = "at most " * ("--patience" in given)
-    logger.info(f"Training for {bound}{run.planned_updates:,} updates. The log is {run.log_file}")
-    (environment,) = job_environments(1, 1, cpu="--cpu" in given)
-    del environment["CUDA_VISIBLE_DEVICES"]  # --distributed-world-size may ask for several
-    finish_runs([run], [environment])
-    if run.failure:
-        raise UserError(f"training failed, so {out} was not written: {run.failure}")
+    if failure := finish_members(runs):
+        raise UserError(f"training failed, so {out} was not written: {failure}")
 
     finished = read_run(run)
     # Not inside the model folder, which is made to be shared: the log has paths and sentences.
     log = out.resolve().with_name(f"{out.resolve().name}.train.log")
     if isinstance(run.dataset, TextDataset):
-        account, scores = _by_direction(finished)
-        card = Card(scores, shareable_word_lists(run.dataset.folders), _recipe_of(run))
+        account, scores = _by_direction(finished, start)
+        card = Card(scores, shareable_word_lists(run.dataset.folders), _recipe_of(run), len(runs))
         card.save(finished.checkpoint.parent)
         if doubted := _doubted_in(run.dataset, card.recipe.get("dm_most_mismatched", 0)):
             account.append(account_of_doubts(doubted))
@@ -57,13 +58,14 @@ def train_model(dataset: Dataset, out: Path, given: Flags, start: Path | None = 
     else:
         account = [account_of(finished)]
     run.dataset.export(finished.checkpoint, finished.choice.length_penalty, out)
-    _clear_away(run, log)
+    for done in filter(None, (run.reverse, *runs)):
+        _clear_away(done, log)
     with contextlib.suppress(OSError):  # it still holds a run with other settings
         run.folder.parent.rmdir()
     return "\n".join([*account, f"Log: {log}"])
 
 
-def _by_direction(finished: FinishedRun) -> tuple[list[str], dict[str, Score]]:
+def _by_direction(finished: FinishedRun, start: Path | None) -> tuple[list[str], dict[str, Score]]:
     """The account, which for several directions ends with all their scores, and those scores."""
     directions, account, scores = finished.by_direction(), [], {}
     for own in directions:
@@ -72,8 +74,9 @@ def _by_direction(finished: FinishedRun) -> tuple[list[str], dict[str, Score]]:
         outputs = list(file_lines(translations_file(run.folder, split)))
         account.append(account_of(own, name if len(directions) > 1 else ""))
         scores[name] = _score_of(dataset, split, outputs)
-        if run.flags.get(FINETUNE):
-            account.append(_against_start(dataset, run.flags, split, outputs))
+        if first := run.flags.get(FINETUNE):
+            whole = run.flags | {FINETUNE: str(start or first)}
+            account.append(_against_start(dataset, whole, split, outputs))
     if len(directions) > 1:
         account += [f"{n}: {own.split} chrF++ {own.chrf:.2f}" for n, own in scores.items()]
     return account, scores
@@ -130,8 +133,6 @@ def _against_start(dataset: TextDataset, flags: Flags, split: str, outputs: list
 
 
 def _clear_away(run: Run, log: Path) -> None:
-    if run.reverse:
-        _clear_away(run.reverse, log)
     with log.open("ab") as kept:
         kept.write(run.log_file.read_bytes())
     shutil.rmtree(run.folder)

@@ -1,4 +1,5 @@
-"""What a model folder tells those who did not train it: its score, word list and recipe."""
+"""What a model folder tells those who did not train it: its score, word list and recipe,
+and how many members it has."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -12,6 +13,7 @@ from fairseq_s2sdm.text.text import Pair, read_lines
 
 CARD_FILE = "s2sdm-card.json"
 FORMAT_VERSION = 1
+MEMBERS = range(1, 101)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Card:
     # A column for each language. With several directions their names are as de-en.de.
     word_list: dict[str, list[str]] = field(default_factory=dict)
     recipe: dict[str, Any] = field(default_factory=dict)  # the values that trained it, for a reader
+    members: int = 1  # of an ensemble, each with its own file of weights
 
     @classmethod
     def find(cls, model: Path, *directions: DataFolder) -> "Card":
@@ -68,9 +71,14 @@ def _shareable_word_list(data: DataFolder) -> dict[str, list[str]]:
     return {language: [entry[side] for entry in kept] for side, language in enumerate(languages)}
 
 
+def members_in(record: dict[str, Any]) -> int:
+    return MEMBERS[MEMBERS.index(record.get("members", 1))]
+
+
 def _parse(record: dict[str, Any]) -> Card:
     return Card(
         {direction: Score(**score) for direction, score in dict(record["scores"]).items()},
         {language: list(map(str, own)) for language, own in dict(record["word_list"]).items()},
         dict(record.get("recipe", {})),
+        members_in(record),
     )

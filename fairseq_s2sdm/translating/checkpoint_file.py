@@ -14,6 +14,7 @@ from fairseq_s2sdm.captioning.task import pack_backbone
 from fairseq_s2sdm.models.embeddings import grown_to_fit
 from fairseq_s2sdm.plugin.dictionaries import MODEL_FILE
 from fairseq_s2sdm.text.settings import FolderSettings
+from fairseq_s2sdm.translating.card import Card
 from fairseq_s2sdm.translating.guard import (
     not_whole,
     read_checkpoint,
@@ -34,6 +35,18 @@ def weights_file(path: Path | str) -> Path:
     if not path.is_file():
         raise UserError(f"there is no checkpoint or model folder {path}")
     return path
+
+
+def weights_files(path: Path | str) -> list[Path]:
+    """A checkpoint itself, or every member of a model folder."""
+    file = weights_file(path)
+    return list(map(weights_file, with_fellows(file))) if Path(path).is_dir() else [file]
+
+
+def with_fellows(first: Path) -> list[Path]:
+    """The files of as many members as the card beside `first` says: model.pt, model-2.pt, ..."""
+    further = range(2, Card.find(first).members + 1)
+    return [first, *(first.with_stem(f"{first.stem}-{number}") for number in further)]
 
 
 def load_state(file: Path) -> dict[str, Any]:
@@ -91,17 +104,17 @@ def write_checkpoint(state: dict[str, Any], file: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
-def write_shareable(saved: dict[str, Any], folder: Path) -> None:
+def write_shareable(saved: dict[str, Any], file: Path) -> None:
     """Into a model folder, without the optimiser's state and without local paths."""
     state = without_paths(saved)
     state.pop("last_optimizer_state", None)
     if "features" in state.get("task_state", {}):
-        state["task_state"] = pack_backbone(state["task_state"], folder)
-    write_checkpoint(state, folder / MODEL_FILE)
+        state["task_state"] = pack_backbone(state["task_state"], file.parent)
+    write_checkpoint(state, file)
 
 
 def copy_weights(file: Path, folder: Path) -> None:
-    write_shareable(read_checkpoint(file), folder)
+    write_shareable(read_checkpoint(file), folder / MODEL_FILE)
 
 
 def task_setting(task: Any, key: str) -> Any:

@@ -15,6 +15,7 @@ from fairseq.utils import split_paths
 from fairseq_s2sdm.captioning.task import TASK_NAME as CAPTIONING
 from fairseq_s2sdm.files import atomic_folder
 from fairseq_s2sdm.plugin.dictionaries import (
+    MODEL_FILE,
     RECORD,
     has_grown,
     record_of,
@@ -31,6 +32,7 @@ from fairseq_s2sdm.translating.checkpoint_file import (
     task_setting,
     upgraded,
     weights_file,
+    with_fellows,
     write_shareable,
 )
 from fairseq_s2sdm.translating.guard import read_checkpoint
@@ -176,15 +178,18 @@ def export_model(
     opened.model()  # weights that do not fit the dictionaries fail here, not for the recipient
     if data.source_pipeline.lacks_subword_model:
         logger.warning(f"{out} lacks the subword model: translate needs it named by a flag")
-    saved = read_checkpoint(opened.path)
-    saved["task_state"] = {**saved.get("task_state", {}), RECORD: record_of(opened.data)}
-    if lenpen is not None:
-        _settings(saved, "generation")["lenpen"] = float(lenpen)
-    if max_len is not None:
-        _settings(saved, "generation").update(max_len_a=float(max_len[0]), max_len_b=max_len[1])
     with atomic_folder(Path(out)) as folder:
         opened.save_companions(folder)
-        write_shareable(saved, folder)
+        members = with_fellows(opened.path), with_fellows(folder / MODEL_FILE)
+        for member, file in zip(*members, strict=True):
+            saved = read_checkpoint(member)
+            saved["task_state"] = {**saved.get("task_state", {}), RECORD: record_of(opened.data)}
+            if lenpen is not None:
+                _settings(saved, "generation")["lenpen"] = float(lenpen)
+            if max_len is not None:
+                a, b = max_len
+                _settings(saved, "generation").update(max_len_a=float(a), max_len_b=b)
+            write_shareable(saved, file)
 
 
 def _is_a_users_translation(name: str) -> bool:

@@ -19,6 +19,7 @@ from fairseq_s2sdm.plugin.sampling import SHRINK_AT
 from fairseq_s2sdm.speed.stepping import for_stepping
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.settings import TextOptions
+from fairseq_s2sdm.translating.checkpoint_file import weights_files
 from fairseq_s2sdm.translating.checkpoints import Checkpoint
 from fairseq_s2sdm.translating.practice import PRACTICE_FILE, Practice
 from s2sdm.errors import UserError
@@ -41,7 +42,7 @@ class Ensemble:
         paths = [checkpoints] if isinstance(checkpoints, Path | str) else list(checkpoints)
         if not paths:
             raise UserError("name at least one checkpoint")
-        members = [Checkpoint.open(path, data, options) for path in paths]
+        members = [Checkpoint.open(f, data, options) for path in paths for f in weights_files(path)]
         for member in members[1:]:
             _require_same_input(members[0], member)
         self.data, self.task, self.tags = members[0].data, members[0].task(), members[0].tags

@@ -1,9 +1,11 @@
 """A folder for CTranslate2: writing one from a checkpoint, and searching with it.
 
 CTranslate2 loads the folder by itself. Beside its files are those of a model folder that process
-text, and a record of how to decode.
+text, and a record of how to decode. It has no ensembles, so further members lie in folders of their
+own. Each proposes translations, and all of them score those.
 """
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +20,7 @@ from fairseq_s2sdm.models.pretrained import PretrainedModel
 from fairseq_s2sdm.text.directions import Direction
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.settings import TextOptions
+from fairseq_s2sdm.translating.card import members_in
 from fairseq_s2sdm.translating.checkpoints import Checkpoint
 from fairseq_s2sdm.translating.ensemble import TEMPERATURE, TOP_TOKENS, Beam
 from fairseq_s2sdm.translating.language_tags import LanguageTags, choose_among
@@ -25,7 +28,8 @@ from fairseq_s2sdm.translating.practice import Practice
 from s2sdm.errors import UserError
 
 RECORD_FILE = "s2sdm-export.json"
-FORMAT_VERSION, VERSION_WITHOUT_TAGS = 2, 1  # 2 adds directions, and only a model with tags has it
+# 2 adds directions, and 3 members. A folder has the first version that can describe it.
+FORMAT_VERSION, VERSION_WITH_TAGS, PLAINEST_VERSION = 3, 2, 1
 
 ACTIVATIONS = {  # fairseq's names, then CTranslate2's
     "relu": "RELU",
@@ -46,7 +50,7 @@ def is_exported(path: Path | str) -> bool:
 
 
 class ExportedModel:
-    """Stands in for an `Ensemble` of one model, as far as translating goes."""
+    """Stands in for an `Ensemble`, as far as translating goes."""
 
     def __init__(
         self,
@@ -69,16 +73,19 @@ class ExportedModel:
             raise UserError(f"{folder} translates {' to '.join(usual)}, not the other way")
         self.tags = LanguageTags(tags.get(direction, ()), (), tuple(tags))
         self._device = torch.device(device or "cpu")
-        self._translator = self._load()
+        self._translators = self._load()
 
-    def _load(self) -> Any:
+    def _load(self) -> list[Any]:
         try:
-            return _ctranslate2().Translator(
-                str(self.data.path),
-                self._device.type,
-                device_index=self._device.index or 0,
-                intra_threads=torch.get_num_threads(),
-            )
+            return [
+                _ctranslate2().Translator(
+                    str(folder),
+                    self._device.type,
+                    device_index=self._device.index or 0,
+                    intra_threads=torch.get_num_threads(),
+                )
+                for folder in _folders_of(self.data.path, self._members)
+            ]
         except (RuntimeError, ValueError) as error:
             raise UserError(f"CTranslate2 cannot load {self.data.path} ({error})") from None
 
@@ -94,6 +101,7 @@ class ExportedModel:
         self.max_len = float(record["max_len_a"]), int(record["max_len_b"])
         self.longest_source = int(record["longest_source"])
         self.longest_target = int(record["longest_target"])
+        self._members = members_in(record)
         listed = dict(record.get("directions", {})).values()
         return direction(record), {direction(own): tuple(own["tags"]) for own in listed}
 
@@ -104,7 +112,12 @@ class ExportedModel:
         """As `Ensemble.search`. If more than a beam have ended, it keeps the best by `lenpen`."""
         at_once = SENTENCES_AT_ONCE if self._device.type == "cpu" else 0
         settings = {"beam_size": beam, "num_hypotheses": beam, "max_batch_size": at_once}
-        return self._translate(self._translator, sources, longest, self.lenpen, settings)
+        found = self._pooled(self._translators, sources, longest, self.lenpen, settings)
+        distinct = ({tuple(ids): (ids, score) for ids, score in own}.values() for own in found)
+        return [
+            sorted(own, key=lambda each: -each[1] / len(each[0]) ** self.lenpen)[:beam]
+            for own in distinct
+        ]
 
     def sample(
         self, sources: Sequence[list[str]], count: int, longest: int, seed: int
@@ -113,17 +126,33 @@ class ExportedModel:
         _ctranslate2().set_random_seed(seed)
         settings = {
             "beam_size": 1,
-            "num_hypotheses": count,
+            "num_hypotheses": math.ceil(count / self._members),
             "sampling_topk": min(TOP_TOKENS, len(self.data.target_dictionary)),
             "sampling_temperature": TEMPERATURE,
         }
-        return self._translate(self._load(), sources, longest, 0.0, settings)
+        return self._pooled(self._load(), sources, longest, 0.0, settings)
 
     def token_scores(self, source: list[str], targets: Sequence[list[str]]) -> list[list[float]]:
-        results = self._translator.score_batch(
-            [[*self.tags.source, *source]] * len(targets), targets
-        )
-        return [result.log_probs for result in results]
+        """As in fairseq, members average each token's probability."""
+        sources = [[*self.tags.source, *source]] * len(targets)
+        by_member = [each.score_batch(sources, targets) for each in self._translators]
+        return [
+            (np.logaddexp.reduce([own.log_probs for own in row]) - math.log(len(row))).tolist()
+            for row in zip(*by_member, strict=True)
+        ]
+
+    def _pooled(self, members: list[Any], sources: Sequence[list[str]], *how: Any) -> list[Beam]:
+        first, *others = (self._translate(each, sources, *how) for each in members)
+        if not others:
+            return first
+        dictionary, pooled = self.data.target_dictionary, []
+        for source, *beams in zip(sources, first, *others, strict=True):
+            outputs = [tuple(ids) for beam in beams for ids, _ in beam]
+            distinct = list(dict.fromkeys(outputs))
+            targets = [[dictionary[i] for i in ids if i != dictionary.eos()] for ids in distinct]
+            scores = dict(zip(distinct, map(sum, self.token_scores(source, targets)), strict=True))
+            pooled.append([(list(ids), scores[ids]) for ids in outputs])
+        return pooled
 
     def _translate(
         self,
@@ -151,9 +180,24 @@ class ExportedModel:
         ]
 
 
-def write_ctranslate2(checkpoint: Checkpoint, folder: Path, *, int8: bool = False) -> None:
+def _folders_of(folder: Path, members: int) -> list[Path]:
+    return [folder, *(folder / f"member-{number}" for number in range(2, members + 1))]
+
+
+def write_ctranslate2(members: Sequence[Checkpoint], folder: Path, *, int8: bool = False) -> None:
     """Into an empty folder. CTranslate2's own converter would load the checkpoint unguarded."""
     _ctranslate2()
+    for member, own in zip(members, _folders_of(folder, len(members)), strict=True):
+        own.mkdir(exist_ok=True)
+        model = _write_member(member, own, int8=int8)
+    members[0].save_companions(folder)
+    record = _record(members[0], model)
+    if len(members) > 1:
+        record |= {"format_version": FORMAT_VERSION, "members": len(members)}
+    write_json(folder / RECORD_FILE, record)
+
+
+def _write_member(checkpoint: Checkpoint, folder: Path, *, int8: bool) -> TransformerModelBase:
     data, model = checkpoint.data, checkpoint.model()
     if isinstance(model, PretrainedModel):
         raise UserError(f"{checkpoint.path} has a Hugging Face parent: use --to transformers")
@@ -178,15 +222,14 @@ def write_ctranslate2(checkpoint: Checkpoint, folder: Path, *, int8: bool = Fals
         )
     if int8:
         _write_transformer(model, data, folder, int8=True)
-    checkpoint.save_companions(folder)
-    write_json(folder / RECORD_FILE, _record(checkpoint, model))
+    return model
 
 
 def _record(checkpoint: Checkpoint, model: TransformerModelBase) -> dict[str, Any]:
     limits = zip(model.max_positions(), checkpoint.task().max_positions(), strict=True)
     longest_source, longest_target = (min(both) - 1 for both in limits)  # less the end mark
     record = {
-        "format_version": VERSION_WITHOUT_TAGS,
+        "format_version": PLAINEST_VERSION,
         "max_len_a": checkpoint.max_len[0],
         "max_len_b": checkpoint.max_len[1],
         "longest_source": longest_source - len(checkpoint.tags.source),
@@ -196,7 +239,7 @@ def _record(checkpoint: Checkpoint, model: TransformerModelBase) -> dict[str, An
     if not checkpoint.tags.directions:
         return record
     directions = {each.data.direction: _rules_of(each) for each in checkpoint.in_each_direction()}
-    return record | {"format_version": FORMAT_VERSION, "directions": directions}
+    return record | {"format_version": VERSION_WITH_TAGS, "directions": directions}
 
 
 def _rules_of(checkpoint: Checkpoint) -> dict[str, Any]:

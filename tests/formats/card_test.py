@@ -1,4 +1,4 @@
-"""card_v1/ was written once by `Card.save`. Never write it again."""
+"""card_v1/ and card_v1_members/ were written once by `Card.save`. Never write them again."""
 
 import json
 import shutil
@@ -9,6 +9,7 @@ import pytest
 from fairseq_s2sdm import UserError
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.translating.card import CARD_FILE, Card, Score
+from fairseq_s2sdm.translating.checkpoint_file import with_fellows
 
 STORED = Path(__file__).with_name("card_v1")
 EXPORT = STORED.with_name("export_v1")
@@ -19,6 +20,12 @@ def test_version_1_still_opens_whole():
     assert card.scores == {"de-en": Score("test", 200, 47.25, "It gives the gist.")}
     assert card.entries("de", "en") == [("Tür", "door"), ("Bank", "bank"), ("Bank", "bench")]
     assert card.entries("en", "de")[0] == ("door", "Tür")
+
+
+def test_version_1_still_names_the_members():
+    first = STORED.with_name("card_v1_members") / "model.pt"
+    assert [file.name for file in with_fellows(first)] == ["model.pt", "model-2.pt", "model-3.pt"]
+    assert with_fellows(STORED / "model.pt") == [STORED / "model.pt"]
 
 
 def test_a_folder_without_a_card_has_an_empty_one():

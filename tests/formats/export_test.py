@@ -1,7 +1,7 @@
 """export_v1/ was written once by `s2sdm export`. Never write it again.
 
 Its Transformer is 8 wide, and knows the three training pairs of data_v1/ by heart. export_v2/
-has only the record, which is all that changed.
+and export_v3/ have only the record, which is all that changed.
 """
 
 import json
@@ -33,10 +33,20 @@ def test_version_2_still_gives_each_direction_its_tag(tmp_path):
     assert english.model.tags.source == ("__en__",)
 
 
+def test_version_3_still_needs_each_member(tmp_path):
+    folder = shutil.copytree(STORED, tmp_path / "exported")
+    shutil.copytree(STORED.with_name("export_v3"), folder, dirs_exist_ok=True)
+    with pytest.raises(UserError, match="member-2"):
+        Translator(folder)
+    shutil.copytree(STORED, folder / "member-2")
+    sources = (RAW / "train.de").read_text("utf-8").splitlines()
+    assert Translator(folder).translate(sources) == Translator(STORED).translate(sources)
+
+
 @pytest.mark.parametrize(
     ("record", "message"),
     [
-        ({"format_version": 3}, "format version 3, .* reads up to version 2"),
+        ({"format_version": 4}, "format version 4, .* reads up to version 3"),
         ({"format_version": 1}, "s2sdm-export.json is damaged"),
     ],
 )

@@ -149,7 +149,7 @@ def test_a_preset_gets_the_rivals_reverse_model_and_matching_keeps_its_bounds_on
     data = open_dataset(folder_with(tmp_path / "data", 1).path)
 
     def reverse_of(flags):
-        return plan_training(data, tmp_path / "model", flags_in(flags)).reverse
+        return plan_training(data, tmp_path / "model", flags_in(flags))[0].reverse
 
     plain = reverse_of("--criterion label_smoothed_cross_entropy")
     assert reverse_of("--dm-preset switchout").folder == plain.folder
@@ -230,7 +230,7 @@ def test_one_command_does_it_all_and_resumes_after_the_sources(
     monkeypatch.setattr(Execution, "_train", killed_once)
     with pytest.raises(SystemExit, match="the disk is full"):
         main(command)
-    reverse = plan_training(open_dataset(data.path), model, flags_in(flags)).reverse
+    reverse = plan_training(open_dataset(data.path), model, flags_in(flags))[0].reverse
     assert len(reverse.translations_file.read_text("utf-8").splitlines()) == len(ALONE)
     main(command)
     assert started == ["back-translation", "training", "training"]
@@ -245,6 +245,6 @@ def test_a_pretrained_parent_starts_the_reverse_run_too(tmp_path):
     parent = write_parent("m2m100", tmp_path / "parent")
     options = PrepareOptions("de", "en", like=inheritance_of(parent))
     prepare({"train": REAL, "valid": REAL}, options, tmp_path / "data", Extras((), {1: ["en1"]}))
-    run = plan_training(open_dataset(tmp_path / "data"), tmp_path / "model", {}, parent)
+    (run,) = plan_training(open_dataset(tmp_path / "data"), tmp_path / "model", {}, parent)
     assert run.reverse.flags["--parent-model"] == str(parent)
     assert run.reverse.flags["--source-lang"] == "en"

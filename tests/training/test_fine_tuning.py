@@ -52,7 +52,9 @@ def test_the_flags_give_a_model_with_the_same_outputs(tmp_path, arch, unusual):
 def test_it_goes_back_to_the_first_peak_for_half_as_long_again(tmp_path):
     data = toy.write_folder(tmp_path / "data", toy.word_for_word(8))
     toy.train(data, f"{toy.MLE} --lr 0.007 --max-update 6 --disable-validation", tmp_path)
-    run = plan_training(open_dataset(data), tmp_path / "model", {}, tmp_path / "checkpoint_last.pt")
+    (run,) = plan_training(
+        open_dataset(data), tmp_path / "model", {}, tmp_path / "checkpoint_last.pt"
+    )
     assert (run.flags["--lr"], run.flags["--max-update"]) == ("0.007", "3")
 
 
@@ -60,8 +62,8 @@ def test_fairseqs_own_flag_gives_the_checkpoints_model_and_not_the_default_one(t
     data = toy.write_folder(tmp_path / "data", toy.word_for_word(8))
     toy.train(data, f"{toy.MLE} --max-update 1 --disable-validation", tmp_path)
     file, dataset, out = tmp_path / "checkpoint_last.pt", open_dataset(data), tmp_path / "model"
-    flags = plan_training(dataset, out, {"--finetune-from-model": str(file)}).flags
-    assert flags == plan_training(dataset, out, {}, file).flags
+    flags = plan_training(dataset, out, {"--finetune-from-model": str(file)})[0].flags
+    assert flags == plan_training(dataset, out, {}, file)[0].flags
     assert flags["--encoder-ffn-embed-dim"] == "32"
 
 

@@ -40,7 +40,7 @@ def test_one_model_translates_both_ways(tmp_path, monkeypatch, caplog):
 
     words = [*WORDS, "__de__", "__en__"]  # as prepare --like leaves them
     other = toy.write_folder(tmp_path / "other", [("de1", "fr1")], "de", "fr", words=words)
-    run = plan_training(open_dataset(other), tmp_path / "tuned", {}, model)
+    (run,) = plan_training(open_dataset(other), tmp_path / "tuned", {}, model)
     assert run.flags["--finetune-from-model"] == str(model / "model.pt")
 
 

@@ -96,7 +96,7 @@ def test_the_schedule_ends_with_the_last_epoch_on_several_ranks(prepared):
 
 @pytest.mark.parametrize(("method", "flags"), [("dm", ""), ("mle", f"{toy.MLE} --seed 1")])
 def test_train_makes_the_run_that_compare_measured(prepared, tmp_path, method, flags):
-    trained = plan_training(open_dataset(prepared), tmp_path, flags_in(flags)).flags
+    trained = plan_training(open_dataset(prepared), tmp_path, flags_in(flags))[0].flags
     assert trained == plan(prepared, tmp_path, method).runs[-1].flags
     assert trained["--total-num-update"] == trained["--max-update"]
     assert "--patience" not in trained

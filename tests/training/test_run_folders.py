@@ -120,7 +120,7 @@ def test_an_interrupted_run_keeps_its_back_translations(tmp_path, edit_code):
     data = open_dataset(folder_with(tmp_path / "data", 1).path)
 
     def planned(seed):
-        return plan_training(data, tmp_path / "model", {"--seed": str(seed)})
+        return plan_training(data, tmp_path / "model", {"--seed": str(seed)})[0]
 
     run = planned(1)
     for each in (run.reverse, run):

@@ -26,6 +26,7 @@ from fairseq_s2sdm.training.datasets.base import Dataset, Json, Measure, Outputs
 from fairseq_s2sdm.training.datasets.multilingual import for_multilingual_task
 from fairseq_s2sdm.training.datasets.text_examples import contrasts, paraphrased_pairs
 from fairseq_s2sdm.training.flags import Flags, flags_in, flags_of, without
+from fairseq_s2sdm.translating.checkpoint_file import with_fellows
 from fairseq_s2sdm.translating.checkpoints import Checkpoint, export_model, require_trained_on
 from fairseq_s2sdm.translating.confidence import fitted_gauge
 from fairseq_s2sdm.translating.language_tags import MULTILINGUAL_TASKS
@@ -248,7 +249,8 @@ class TextDataset(Dataset):
 
     def searcher(self, checkpoint: Path, split: str, flags: Flags) -> Searcher:
         device = "cpu" if "--cpu" in flags else None
-        translator = Translator(checkpoint, self.folder, int(str(flags["--beam"])), device=device)
+        members, beam = with_fellows(checkpoint), int(str(flags["--beam"]))
+        translator = Translator(members, self.folder, beam, device=device)
         translator.model.max_len = float(str(flags["--max-len-a"])), int(str(flags["--max-len-b"]))
         return TextSearcher(translator, split, checkpoint.parent, self.metrics["chrf++"])
 
@@ -261,7 +263,7 @@ class TextDataset(Dataset):
         own |= {"data": data.path.resolve(), "input": raw.resolve()}
         own["lenpen"] = None if search.kind == MBR else search.lenpen
         words = (f"--{name.replace('_', '-')}={v}" for name, v in own.items() if v is not None)
-        return ["s2sdm", "translate", str(checkpoint), *words]
+        return ["s2sdm", "translate", *map(str, with_fellows(checkpoint)), *words]
 
     @cached_property
     def _max_len_a(self) -> int:
