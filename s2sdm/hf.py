@@ -59,6 +59,7 @@ class MatchingTrainer(Seq2SeqTrainer):
         for name in filter(unsupported.get, unsupported):
             raise UserError(f"MatchingTrainer does not support {name}")
         self.sums: Any = Counter()  # of the figures, since they were last logged
+        self.own_dropout: list[tuple[nn.Module, str, float]] = []
         self.add_callback(Hooks(self))
 
     def compute_loss(
@@ -133,6 +134,9 @@ class MatchingTrainer(Seq2SeqTrainer):
     def begin_matching(self, loader: Any) -> None:
         """Reads the training pairs, and fits a new `Matcher` to them."""
         args, device = self.args, self.args.device
+        network: Any = self.model
+        self.restore_dropout()  # `compute_loss` may have lowered it before `train`
+        self.own_dropout = [(*place, getattr(*place)) for place in dropout_rates(network)]
         with private_randomness(device, args.seed, "read"):
             pairs = list(self.read_pairs())
             inputs = self._prepare_inputs(next(self.collated()))
@@ -208,13 +212,14 @@ class MatchingTrainer(Seq2SeqTrainer):
     def _inner_training_loop(self, batch_size: int | None = None, *args: Any, **kwargs: Any) -> Any:
         """Matching lowers the model's dropout only while it trains."""
         self.resumed = kwargs.get("resume_from_checkpoint")
-        network: Any = self.model
-        rates = [(module, name, getattr(module, name)) for module, name in dropout_rates(network)]
         try:
             return super()._inner_training_loop(batch_size, *args, **kwargs)
         finally:
-            for module, name, rate in rates:
-                setattr(module, name, rate)
+            self.restore_dropout()
+
+    def restore_dropout(self) -> None:
+        while self.own_dropout:
+            setattr(*self.own_dropout.pop())
 
     def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
         super()._save_optimizer_and_scheduler(output_dir)

@@ -104,6 +104,7 @@ def test_with_no_further_argument_it_matches_and_logs_the_criterions_keys(tmp_pa
     given = {"data_collator": stock.data_collator, "train_dataset": stock.train_dataset}
     trainer = hf.MatchingTrainer(stock.model, stock.args, **given)
     before = trainer.evaluate(stock.train_dataset)["eval_loss"]
+    trainer.compute_loss(trainer.model.train(), next(trainer.collated()))  # it lowers the dropout
     trainer.train()
     steps = steps_of(trainer)
     expected = [update / 6 / 10 * (1 - update / 24) for update in range(24)]
