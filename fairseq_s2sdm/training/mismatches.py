@@ -3,15 +3,16 @@
 import torch
 
 from fairseq_s2sdm.text.folder import DataFolder
-from s2sdm.augmenters.alignment import padded
-from s2sdm.augmenters.trust import judge_of
+from s2sdm.augmenters.judge import judge_of
+from s2sdm.augmenters.trust import DOUBTED, key_of, lost_sources
 from s2sdm.corpus import Corpus, Direction
 
-PAIRS_AT_ONCE, SHOWN = 64, 5
+SHOWN = 5
 
 
 def doubted_pairs(data: DataFolder, most_mismatched: float) -> list[str]:
-    """Each as two lines of text, the least trusted first. No checkpoint stores the weights."""
+    """Each as two lines of text, and a third if its target's own source was found. The least
+    trusted comes first. No checkpoint stores the weights."""
     if not most_mismatched:
         return []
     sources, targets = data.source_ids("train"), data.target_ids("train")
@@ -23,19 +24,25 @@ def doubted_pairs(data: DataFolder, most_mismatched: float) -> list[str]:
     )
     if (judge := judge_of(corpus, most_mismatched)) is None:
         return []
-    blocks = (rows[start : start + PAIRS_AT_ONCE] for start in rows[::PAIRS_AT_ONCE])
-    weights = torch.cat([judge.weights(*padded([corpus[r] for r in b], judge.pad)) for b in blocks])
-    doubted = weights.argsort(stable=True)[: int((weights < 0.5).sum())].tolist()
+    weights, found = judge.weights_of([corpus[row] for row in rows]), lost_sources(judge)
     sources_text, targets_text = data.sources("train"), data.references("train")
-    return [f"  {sources_text[row]}\n  ≠ {targets_text[row]}" for row in doubted]
+    text_of = {key_of(pair["source"]): sources_text[row] for row, pair in enumerate(pairs)}
+    listed = []
+    for row in weights.argsort(stable=True)[: int((weights < DOUBTED).sum())].tolist():
+        pair = f"  {sources_text[row]}\n  ≠ {targets_text[row]}"
+        if (source := found.get(key_of(*corpus[row]))) is None:
+            listed.append(pair)
+        elif not source.equal(corpus[row][0]):  # its own may have proved the best after all
+            listed.append(f"{pair}\n  = {text_of[key_of(source)]}")
+    return listed
 
 
 def account_of_doubts(doubted: list[str]) -> str:
     return "\n".join(
         [
-            f"{len(doubted):,} training pairs seem to be no translations, and taught only the "
-            "target's language. The log ends with them all, so that you can mend them. The least "
-            "trusted:",
+            f"{len(doubted):,} training pairs seem to be no translations. Each target was trained "
+            "with the source after =, or else with none. The log ends with them all, so that you "
+            "can mend them. The least trusted:",
             *doubted[:SHOWN],
             "",
         ]

@@ -258,12 +258,15 @@ class Lexicon(nn.Module):
         tables = self._tables(source, target)
         return tables[TARGET].sum(dim=TARGET)[:, 1:], tables[SOURCE].sum(dim=SOURCE)[:, 1:]
 
-    def _tables(self, source: Words, target: Words) -> dict[int, Tensor]:
-        """For each side that is given, the chance that each of its words yields each other one."""
+    def look_up(self, source: Words, target: Words) -> tuple[Tensor, ...]:
+        """Two tables, with no regard to places: of targets given sources, and back."""
         keys = _cell_keys(source, target)
         entries = torch.searchsorted(self.keys, keys).clamp_max(len(self.keys) - 1)
-        probabilities = self.probabilities[entries] * self.keys[entries].eq(keys).unsqueeze(-1)
-        by_side = zip((SOURCE, TARGET), probabilities.unbind(-1), strict=True)
+        return (self.probabilities[entries] * self.keys[entries].eq(keys).unsqueeze(-1)).unbind(-1)
+
+    def _tables(self, source: Words, target: Words) -> dict[int, Tensor]:
+        """For each side that is given, the chance that each of its words yields each other one."""
+        by_side = zip((SOURCE, TARGET), self.look_up(source, target), strict=True)
         return {given: own * _prior(source, target, given) for given, own in by_side}
 
 

@@ -3,188 +3,102 @@
 Each target has two candidate sources: its own, and an empty one that explains any sentence equally
 badly. The first's importance weight is the chance that the pair is a translation. One of the two
 is drawn by those weights, so no update costs more, and a corpus without such pairs is untouched.
+
+Where rows have slipped, a doubted target's real source stands in another doubted pair. So those
+sources are candidates too, and one that clearly outweighs the rest is taken.
 """
 
 import logging
-from collections import defaultdict
-from collections.abc import Sequence
+import math
 from dataclasses import replace
+from itertools import compress
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from s2sdm.augmenters.alignment import (
-    LONGEST_SENTENCE,
-    Lexicon,
-    TokenPair,
-    WordFinder,
-    Words,
-    batches_of,
-    direction_of,
-    joined_key,
-    padded,
-    sample_of,
-)
+from s2sdm.augmenters.alignment import direction_of, padded
 from s2sdm.augmenters.base import PairAugmenter, register_augmenter
+from s2sdm.augmenters.judge import Judge, judge_of
 from s2sdm.batch import Batch
 from s2sdm.corpus import Corpus
 from s2sdm.host import to_device, to_host
-from s2sdm.protocols import SIDES
 
 logger = logging.getLogger(__name__)
 
-FEWEST_PAIRS, MOST_CELLS, PAIRS_AT_ONCE = 500, 8_000_000, 1000
-EXPLAINED = 0.6  # the share of a translation's subwords that a lexicon is expected to account for
-LEAST_SHARE = 0.02  # of mismatched pairs, below which they are not told from free translations
-MOST_CONFUSION = 0.2  # the share of pairs made at random that may pass for translations
+DOUBTED = 0.5  # a weight below this
+MOST_DOUBTED = 4000  # of a direction, since each is set against each
+MOST_FALSE = 0.05  # of the sources that are found
+
+Key = tuple[tuple[int, ...], ...]
 
 
 @register_augmenter("trust")
 class Trust(PairAugmenter):
-    judge: "Judge | None" = None
+    judge: Judge | None = None
 
     def fit(self, corpus: Corpus) -> None:
         self.judge = judge_of(corpus, self.settings.most_mismatched)
         if self.judge:
+            found, longest = lost_sources(self.judge), corpus.max_lengths.get("source", math.inf)
+            self.found = {key: source for key, source in found.items() if len(source) <= longest}
             logger.info(
-                f"about {self.judge.mismatched:.0%} of the pairs seem to be no translations, and "
-                "teach only the target's language. --dm-most-mismatched 0 trusts them all"
+                f"about {self.judge.mismatched:.0%} of the pairs seem to be no translations. "
+                f"{len(self.found):,} targets get another pair's source, and the rest teach only "
+                "their language. --dm-most-mismatched 0 trusts them all"
             )
 
     def __call__(self, batch: Batch) -> Batch:
         if self.judge is None:
             return batch
         source, target = to_host(batch.source, batch.target)
-        doubted = torch.rand(len(source), 1) >= self.judge.weights(source, target).unsqueeze(1)
+        doubted = torch.rand(len(source)) >= self.judge.weights(source, target)
         filled = source.ne(batch.pad).cumsum(dim=1)
         # Tags and the end mark stay, and so does the last token where there is no such mark.
-        dropped = doubted & self.judge.finders[0].free(source) & (filled < filled[:, -1:])
-        order = dropped.byte().argsort(dim=1, stable=True)
-        emptied = source.masked_fill(dropped, batch.pad).gather(1, order)
-        return replace(batch, source=to_device(batch.source.device, emptied)[0])
+        dropped = doubted[:, None] & self.judge.finders[0].free(source) & (filled < filled[:, -1:])
+        rows = []
+        for pair, gone in zip(zip(source, target, strict=True), dropped, strict=True):
+            key = key_of(*(side[side != batch.pad] for side in pair))
+            rows.append(self.found.get(key, pair[0][~gone & (pair[0] != batch.pad)]))
+        mended = pad_sequence(rows, batch_first=True, padding_value=batch.pad)
+        return replace(batch, source=to_device(batch.source.device, mended)[0])
 
 
-def judge_of(corpus: Corpus, most_mismatched: float) -> "Judge | None":
-    """None where every pair is to be trusted. So it is in a dialogue, say, where the sides of a
-    good pair tell little of each other."""
-    pairs = sample_of(corpus.__getitem__, len(corpus), MOST_CELLS) if most_mismatched else []
-    if len(pairs) < FEWEST_PAIRS:
-        return None
-    finders = [
-        WordFinder(
-            corpus.dictionaries[s], corpus.token_counts(s), corpus.protected_prefixes.get(s, 0)
-        )
-        for s in SIDES
-    ]
-    judge = Judge(finders, pairs, corpus.dictionaries["target"].pad())
-    is_clear = judge.confusion <= MOST_CONFUSION
-    return judge if is_clear and LEAST_SHARE <= judge.mismatched <= most_mismatched else None
+def key_of(*sentences: Tensor) -> Key:
+    return tuple(tuple(each.tolist()) for each in sentences)
 
 
-class Judge:
-    """Tells translations from pairs made at random, by their subwords and their lengths.
+def lost_sources(judge: Judge) -> dict[Key, Tensor]:
+    """For a doubted pair, the source of another that its target translates, if one clearly does.
 
-    A lexicon explains any pair that it was learnt from, so each half of the pairs judges the other.
+    The best of many sources may fit by chance. As many sources of trusted pairs, which are known
+    to belong elsewhere, compete with them and show how often (Elias and Gygi 2007).
     """
-
-    def __init__(self, finders: Sequence[WordFinder], pairs: Sequence[TokenPair], pad: int) -> None:
-        self.finders, self.pad = finders, pad
-        self.base_rates = [F.normalize(each.token_counts, p=1, dim=1) for each in finders]
-        halves: tuple[list[TokenPair], list[TokenPair]] = [], []
-        at_random = []
-        for (half, _), own in self._by_half_and_direction(pairs).items():
-            halves[half].extend(own)
-            at_random += [(own[row - 1][0], own[row][1]) for row in range(len(own))]
-        self.lexicons = [
-            Lexicon([self._subwords(*batch) for batch in batches_of(other or pairs, pad)])
-            for other in reversed(halves)
-        ]
-        real, made = (
-            torch.cat([self._measures(*batch) for batch in batches_of(own, pad)])
-            for own in (pairs, at_random)
+    pairs = list({key_of(*pair): pair for pair in judge.pairs}.values())
+    is_trusted = judge.weights_of(pairs) >= DOUBTED
+    if is_trusted.all() or not is_trusted.any():
+        return {}
+    lexicon = judge.lexicon_of(list(compress(pairs, is_trusted.tolist())))
+    source, target = padded(pairs, judge.pad)
+    directions, found = direction_of(judge.finders, source, target), {}
+    for direction in directions.unique():
+        rows, decoys = (
+            (directions.eq(direction) & kind).nonzero().squeeze(1)[:MOST_DOUBTED]
+            for kind in (~is_trusted, is_trusted)
         )
-        self.usual_ratio = real[:, 2].median()
-        self.coefficients, self.log_odds = fit_mixture(self._traits(real), self._traits(made))
-        self.mismatched = float(self.log_odds.sigmoid())
-        self.confusion = float((self._traits(made) @ self.coefficients).sigmoid().mean())
-
-    def weights(self, source: Tensor, target: Tensor) -> Tensor:
-        """The chance that each row of (batch, time) is a translation, or 1 if it is too long."""
-        measures = self._measures(source[:, :LONGEST_SENTENCE], target[:, :LONGEST_SENTENCE])
-        chances = (self._traits(measures) @ self.coefficients - self.log_odds).sigmoid().float()
-        beyond = torch.cat([source[:, LONGEST_SENTENCE:], target[:, LONGEST_SENTENCE:]], dim=1)
-        return chances.masked_fill(beyond.ne(self.pad).any(dim=1), 1)
-
-    def _half(self, target: Tensor) -> Tensor:
-        """By its tokens, so that a pair is known in any batch."""
-        return (target * self.finders[1].free(target)).sum(dim=1) % 2
-
-    def _by_half_and_direction(
-        self, pairs: Sequence[TokenPair]
-    ) -> dict[tuple[int, int], list[TokenPair]]:
-        groups = defaultdict(list)
-        for start in range(0, len(pairs), PAIRS_AT_ONCE):
-            source, target = padded(block := pairs[start : start + PAIRS_AT_ONCE], self.pad)
-            keys = self._half(target).tolist(), direction_of(self.finders, source, target).tolist()
-            for pair, half, direction in zip(block, *keys, strict=True):
-                groups[half, direction].append(pair)
-        return groups
-
-    def _subwords(self, *sides: Tensor) -> tuple[Words, Words]:
-        """Each as a word. A small corpus has most whole words too seldom to judge by."""
-        direction = direction_of(self.finders, *sides).unsqueeze(1)
-        source, target = (
-            Words(joined_key(direction, tokens) * finder.free(tokens), *[tokens[:, :0]] * 3)
-            for finder, tokens in zip(self.finders, sides, strict=True)
-        )
-        return source, target
-
-    def _measures(self, source: Tensor, target: Tensor) -> Tensor:
-        """As (batch, 3): the log of how much likelier each side makes the other's subwords, the
-        count of those, and the log of the two lengths' ratio."""
-        found, half = torch.zeros(len(source), 3), self._half(target)
-        for own in half.unique().tolist():
-            rows = half.eq(own)
-            sides = source[rows], target[rows]
-            subwords = self._subwords(*sides)
-            likelihoods = self.lexicons[own].likelihoods(*subwords)
-            for side, tokens in enumerate(sides):
-                languages = self.finders[side].languages(tokens).unsqueeze(1)
-                gain = likelihoods[side] / self.base_rates[side][languages, tokens].clamp_min(1e-9)
-                usable = subwords[side].usable
-                evidence = ((EXPLAINED * gain + 1 - EXPLAINED).log() * usable).sum(dim=1)
-                length = usable.sum(dim=1) + 1.0
-                found[rows] += torch.stack([evidence, length, (1 - 2 * side) * length.log()], dim=1)
-        return found
-
-    def _traits(self, measures: Tensor) -> Tensor:
-        evidence, length, ratio = measures.double().unbind(dim=1)
-        root, oddness = length.sqrt(), (ratio - self.usual_ratio).abs()
-        return torch.stack([evidence / root, root, oddness, oddness * root, root**0], dim=1)
+        if not 0 < len(rows) <= len(decoys):
+            continue
+        candidates = source[torch.cat([rows, decoys[: len(rows)]])]
+        winners = _mutual_best(judge.crossed(candidates, target[rows], lexicon))
+        is_real = winners[:, 0] < len(rows)
+        is_sure = 1 + (~is_real).cumsum(dim=0) <= MOST_FALSE * is_real.cumsum(dim=0)
+        count = int(is_sure.nonzero().max()) + 1 if is_sure.any() else 0
+        for its_source, its_target in rows[winners[:count][is_real[:count]]].tolist():
+            found[key_of(*pairs[its_target])] = pairs[its_source][0]
+    return found
 
 
-def fit_mixture(real: Tensor, made: Tensor) -> tuple[Tensor, Tensor]:
-    """Takes the `real` rows for translations mixed with rows like those `made` at random.
-
-    The ratio of their densities is then π + (1 − π) exp(traits · coefficients), which is fitted by
-    telling the two apart. Both are (rows, traits). Returns the coefficients, and π's log-odds.
-    """
-    coefficients = real.new_zeros(real.size(1)).requires_grad_()
-    log_odds = real.new_full((), -2).requires_grad_()
-    optimiser = torch.optim.LBFGS(
-        [coefficients, log_odds], max_iter=200, line_search_fn="strong_wolfe"
-    )
-
-    def log_ratio(traits: Tensor) -> Tensor:
-        return F.logsigmoid(log_odds).logaddexp(F.logsigmoid(-log_odds) + traits @ coefficients)
-
-    def loss() -> Tensor:
-        optimiser.zero_grad()
-        (
-            value := F.softplus(-log_ratio(real)).mean() + F.softplus(log_ratio(made)).mean()
-        ).backward()
-        return value
-
-    optimiser.step(loss)
-    return coefficients.detach(), log_odds.detach()
+def _mutual_best(table: Tensor) -> Tensor:
+    """The cells that lead both their row and their column, as (cells, 2), the highest first."""
+    leads = table.eq(table.amax(dim=0, keepdim=True)) & table.eq(table.amax(dim=1, keepdim=True))
+    return leads.nonzero()[table[leads].argsort(descending=True, stable=True)]

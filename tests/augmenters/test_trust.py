@@ -5,7 +5,8 @@ import torch
 
 from fairseq_s2sdm.cli.main import main
 from s2sdm.augmenters.alignment import LONGEST_SENTENCE, padded
-from s2sdm.augmenters.trust import Trust, fit_mixture
+from s2sdm.augmenters.judge import fit_mixture
+from s2sdm.augmenters.trust import Trust
 from s2sdm.batch import Batch
 from s2sdm.corpus import Corpus, Direction
 from s2sdm.settings import Settings
@@ -20,9 +21,17 @@ PAD, END = DICTIONARY.pad(), DICTIONARY.eos()
 
 
 def mismatched(share, source="de", seed=1):
-    """The first `share` of the pairs have the next one's target."""
-    pairs = toy.word_for_word(PAIRS, source, words=WORDS, seed=seed)
-    return [(pair[0], pairs[row + (row < share * PAIRS)][1]) for row, pair in enumerate(pairs)]
+    """The first `share` of the pairs have the target of one that the corpus lacks."""
+    pairs = toy.word_for_word(2 * PAIRS, source, words=WORDS, seed=seed)
+    return [(pairs[row][0], pairs[row + PAIRS * (row < share * PAIRS)][1]) for row in range(PAIRS)]
+
+
+def slipped(rows, source="de", seed=1):
+    """Each of the first `rows` has the target of the one before, and the first that of the last."""
+    sources, targets = zip(*mismatched(0, source, seed), strict=True)
+    return list(
+        zip(sources, [targets[rows - 1], *targets[: rows - 1], *targets[rows:]], strict=True)
+    )
 
 
 def encoded(pairs):
@@ -70,6 +79,18 @@ def test_the_mismatched_pairs_lose_their_source_but_not_its_tag(share):
     assert after.target.equal(before.target)
 
 
+def test_a_slipped_target_gets_its_own_source_back_in_its_own_direction():
+    corpora = {source: slipped(160, source) for source in ("de", "fr")}  # with the same targets
+    trust = trust_in(**corpora)
+    for source, pairs in corpora.items():
+        right = encoded(mismatched(0, source))
+        after = trust(batch_of(pairs[1:160]))
+        found = [row[row != PAD] for row in after.source]
+        is_right = [ours.equal(theirs) for ours, (theirs, _) in zip(found, right, strict=False)]
+        assert sum(is_right) > 130
+        assert sum(not same and len(row) > 1 for same, row in zip(is_right, found, strict=True)) < 8
+
+
 def test_each_direction_is_judged_by_its_own_words():
     french = mismatched(0.3, "fr", seed=2)
     judge = trust_in(de=mismatched(0), fr=french).judge
@@ -109,10 +130,12 @@ def test_otherwise_a_run_is_exactly_as_it_would_be_without(pairs, settings):
 @pytest.mark.slow
 def test_train_lists_the_pairs_that_it_trusted_least(tmp_path, monkeypatch, caplog, capsys):
     run_commands_here(monkeypatch, caplog)
-    data = toy.write_folder(tmp_path / "data", pairs := mismatched(0.2))
+    data = toy.write_folder(tmp_path / "data", pairs := slipped(160), words=DICTIONARY.symbols[5:])
     model = f"--arch transformer {toy.LAYERS} --cpu --max-update 2 --validate-interval-updates 2"
     main(f"train {data} --out {tmp_path}/model -- {model}".split())
     wrong = [f"  {source}\n  ≠ {target}\n" for source, target in pairs[:160]]
     printed, log = capsys.readouterr().out, (tmp_path / "model.train.log").read_text()
     assert sum(pair in printed for pair in wrong) == printed.count("≠") == 5
     assert 145 < sum(pair in log for pair in wrong) <= log.count("≠") < 168
+    mended = [f"  ≠ {target}\n  = {source}\n" for source, target in mismatched(0)[:160]]
+    assert sum(pair in log for pair in mended) > 130
