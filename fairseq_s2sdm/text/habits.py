@@ -24,7 +24,7 @@ from fairseq_s2sdm.text.sentences import sentences_of
 from fairseq_s2sdm.text.text import Pair
 
 MOST_PAIRS, MOST_WORDS = 20_000, 50_000  # spread over a larger corpus, to keep the start quick
-FEWEST_CASES, COMMON_TAG = 3, 20
+FEWEST_CASES, FEWEST_VALID_NAMES, COMMON_TAG = 3, 20, 20
 USUAL = 0.6  # of the cases, for a way of writing to count as the language's
 LEAST_LIFT, LEAST_EVIDENCE = 3, 7.0  # how much likelier a number's word is beside it, and in nats
 MOST_SPELLINGS = 5  # more words than these are a sentence that the corpus repeats
@@ -76,25 +76,32 @@ def habits_in(data: DataFolder) -> Habits:
     """Of a folder's training pairs, if it has any."""
     if "train" not in data.splits:
         return Habits()
-    rows = range(0, size := data.size("train"), max(1, math.ceil(size / MOST_PAIRS)))
+    valid = _pairs_of(data, "valid") if "valid" in data.splits else []
+    return learn_habits(_pairs_of(data, "train"), data.source_pipeline.language, valid)
+
+
+def _pairs_of(data: DataFolder, split: str) -> list[Pair]:
+    rows = range(0, size := data.size(split), max(1, math.ceil(size / MOST_PAIRS)))
     sides = []
     for folder in (data, data.in_direction(data.target_lang, data.source_lang)):
-        if data.raw_file("train", folder.source_lang).is_file():
-            sides.append(folder.sources("train")[:: rows.step])
+        if data.raw_file(split, folder.source_lang).is_file():
+            sides.append(folder.sources(split)[:: rows.step])
         else:  # tokenised text will do
-            ids, symbols = folder.source_ids("train"), folder.source_dictionary.symbols
+            ids, symbols = folder.source_ids(split), folder.source_dictionary.symbols
             subwords = (" ".join(symbols[i] for i in ids[row][:-1].tolist()) for row in rows)
             sides.append(list(map(folder.source_pipeline.segmenter.join, subwords)))
-    return learn_habits(list(zip(*sides, strict=True)), data.source_pipeline.language)
+    return list(zip(*sides, strict=True))
 
 
-def learn_habits(pairs: Sequence[Pair], language: str) -> Habits:
+def learn_habits(pairs: Sequence[Pair], language: str, valid: Sequence[Pair] = ()) -> Habits:
+    """`valid` can only show that names are copied, which folk tales or a Bible may not."""
     if not (pairs := [pair for pair in pairs if all(pair)]):
         return Habits()
     lengths = np.array([list(map(len, pair)) for pair in pairs])
     several = np.array([len(sentences_of(source, language)) > 1 for source, _ in pairs])
     of_paragraphs = several.mean() >= PARAGRAPHS
-    words, novelty, copies_names = _words(pairs)
+    copies_names = _copies_names(pairs, FEWEST_CASES) or _copies_names(valid, FEWEST_VALID_NAMES)
+    words, novelty = _words(pairs, copies_names=copies_names)
     with_own_digits = [bool({*numbers_in(t)} - {*numbers_in(s)}) for s, t in pairs]
     tags = Counter(tag for source, _ in pairs for tag in MARKUP.findall(source))
     return Habits(
@@ -112,10 +119,20 @@ def learn_habits(pairs: Sequence[Pair], language: str) -> Habits:
     )
 
 
-def _words(pairs: Sequence[Pair]) -> tuple[list[str], float, bool]:
-    """`words`, `novelty` and `copies_names`."""
+def _copies_names(pairs: Sequence[Pair], fewest: int) -> bool:
+    seen, is_copied = Counter[str](), {}
+    for source, target in pairs:
+        words, theirs = WORD.findall(source), set(WORD.findall(target.casefold()))
+        seen.update(map(str.casefold, words))
+        is_copied |= {w.casefold(): w.casefold() in theirs for w in words[1:] if is_capitalised(w)}
+    rare = [own for key, own in is_copied.items() if seen[key] == 1]
+    return len(rare) >= fewest and sum(rare) >= NAMES_COPIED * len(rare)
+
+
+def _words(pairs: Sequence[Pair], *, copies_names: bool) -> tuple[list[str], float]:
+    """`words` and `novelty`."""
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    seen, copied, inside = Counter[str](), Counter[str](), set()
+    seen, copied = Counter[str](), Counter[str]()
     for source, target in pairs:
         theirs = set(WORD.findall(target.casefold()))
         for place, word in enumerate(WORD.findall(source)):
@@ -125,11 +142,7 @@ def _words(pairs: Sequence[Pair]) -> tuple[list[str], float, bool]:
             copied[key] += key in theirs
             # A sentence's first word, or one in capitals, says little of how it is usually cased.
             spellings[key][word] += 1 if place == 0 or word.isupper() else 100
-            if place and is_capitalised(word):
-                inside.add(key)
     usual = {key: own.most_common(1)[0][0] for key, own in spellings.items()}
-    rare = [key for key in inside if seen[key] == 1]
-    copies_names = len(rare) >= FEWEST_CASES and np.mean([copied[k] for k in rare]) >= NAMES_COPIED
     ordinary = [
         key
         for key, count in seen.most_common()
@@ -138,11 +151,7 @@ def _words(pairs: Sequence[Pair]) -> tuple[list[str], float, bool]:
     # A word that was seen once stands for those not yet seen, as do any that are not kept.
     unseen = sum(seen[k] for place, k in enumerate(ordinary) if seen[k] == 1 or place >= MOST_WORDS)
     novelty = unseen / max(sum(seen[key] for key in ordinary), 1)
-    return (
-        sorted(usual[key] for key in ordinary[:MOST_WORDS]),
-        round(novelty, 4),
-        bool(copies_names),
-    )
+    return sorted(usual[key] for key in ordinary[:MOST_WORDS]), round(novelty, 4)
 
 
 def _spelt_out(pairs: Sequence[Pair], least_share: float) -> Spellings:

@@ -67,6 +67,12 @@ def test_names_count_as_copied_only_where_the_targets_have_them():
     assert "Mann" in learnt(str).words
     assert not learnt(lambda name: name[::-1]).copies_names
 
+    valid = [(f"Von {name}", f"By {name}") for name in names]
+    assert not learn_habits(PAIRS, "de").copies_names
+    assert learn_habits(PAIRS, "de", valid).copies_names
+    assert not learn_habits(PAIRS, "de", valid[:5]).copies_names
+    assert learn_habits(PAIRS, "de", valid).words == learn_habits(PAIRS, "de").words
+
 
 @pytest.mark.parametrize(
     ("language", "sentences"),

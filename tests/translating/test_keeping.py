@@ -200,6 +200,18 @@ def test_output_is_mended_and_its_trouble_named(scripted, source, output, mended
     assert (found.text, found.warnings) == (mended, warnings)
 
 
+@pytest.mark.parametrize(
+    ("output", "mended"),
+    [
+        ("no Grand tuaa wo ne obarima.", "no Grand Rapids tuaa wo ne obarima."),
+        ("no Rapids tuaa wo ne obarima.", "no Grand Rapids tuaa wo ne obarima."),
+        ("Rapids tuaa wo ne obarima.", "Grand Rapids tuaa wo ne obarima."),
+    ],
+)
+def test_the_lost_part_of_a_name_joins_the_rest(scripted, output, mended):
+    assert scripted(lambda _: output).translate(["The man paid at Grand Rapids."]) == [mended]
+
+
 def test_a_number_is_written_as_the_pairs_show(scripted):
     habits = Habits({"7": [["nson"]]}, {"20": [["twenty"]]}, {"decimal": ","})
     outputs = {"paid 7": "tuaa nson", "paid twenty": "tuaa 20", "paid 2.5": "tuaa 2.5"}
