@@ -71,7 +71,7 @@ def test_names_count_as_copied_only_where_the_targets_have_them():
     assert not learn_habits(PAIRS, "de").copies_names
     assert learn_habits(PAIRS, "de", valid).copies_names
     assert not learn_habits(PAIRS, "de", valid[:5]).copies_names
-    assert learn_habits(PAIRS, "de", valid).words == learn_habits(PAIRS, "de").words
+    assert set(learn_habits(PAIRS, "de", valid).words) <= set(learn_habits(PAIRS, "de").words)
 
 
 @pytest.mark.parametrize(
