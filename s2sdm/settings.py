@@ -83,7 +83,8 @@ class Settings:
     )
     most_mismatched: float = flag(
         0.5,
-        "pairs that seem to be no translations lose their source, unless more than this share do",
+        "pairs that seem to be no translations get another pair's source or none, unless more "
+        "than this share do",
         lowest=0,
         highest=1,
     )

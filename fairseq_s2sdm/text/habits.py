@@ -120,7 +120,7 @@ def learn_habits(pairs: Sequence[Pair], language: str, valid: Sequence[Pair] = (
 
 
 def _copies_names(pairs: Sequence[Pair], fewest: int) -> bool:
-    seen, is_copied = Counter[str](), {}
+    seen, is_copied = Counter[str](), dict[str, bool]()
     for source, target in pairs:
         words, theirs = WORD.findall(source), set(WORD.findall(target.casefold()))
         seen.update(map(str.casefold, words))

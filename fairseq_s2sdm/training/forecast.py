@@ -9,6 +9,7 @@ import time
 from argparse import Namespace
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -18,12 +19,13 @@ from fairseq_s2sdm.training.datasets.text import TextDataset
 from fairseq_s2sdm.training.members import environments_for
 from fairseq_s2sdm.training.plan import check_with_fairseq
 from fairseq_s2sdm.training.run import Run
-from fairseq_s2sdm.training.shared_flags import VALIDATIONS
+from fairseq_s2sdm.training.shared_flags import VALIDATIONS, updates_per_epoch
 
 TIMED_TOKENS, TIMINGS = 1024, 6
 # In feed-forward layers: an encoder's layer, a decoder's, and as many logits as that layer is wide.
 ENCODER_LAYER, DECODER_LAYER, LOGITS = 6, 9, 1
 GREEDY, FINAL_SEARCH = 2, 20  # what a token's search costs, against training on it
+AN_UPDATE = 300  # in tokens, what one costs however small its batch
 MOST_USEFUL_THREADS = 8
 
 
@@ -71,8 +73,8 @@ def _seconds_of(run: Run) -> tuple[float, float]:
         sum(lengths_of(d.target_ids(split)).sum() for d in dataset.folders if split in d.splits)
         for split in ("valid", "test")
     )
-    batch = model.max_tokens or model.batch_size * dataset.training_lengths()[1].mean()
-    trained = run.planned_updates * batch * model.update_freq[-1] * _passes(model)
+    batch = np.maximum(*dataset.training_lengths()).sum() / updates_per_epoch(dataset, run.flags)
+    trained = run.planned_updates * (batch * _passes(model) + AN_UPDATE)
     return a_token * (trained + GREEDY * VALIDATIONS * valid), a_token * FINAL_SEARCH * (
         valid + test
     )

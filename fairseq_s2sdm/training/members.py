@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fairseq_s2sdm.recipe.effort import spending_of
 from fairseq_s2sdm.training.decoding import BEST
@@ -37,6 +38,8 @@ def spend(
         own["--max-update"] = max(1, round(usual.updates * spent.updates))
     elif spent.width == spent.members == 1:
         raise UserError("--effort would set only the updates, which you give after --")
+    else:
+        spent = replace(spent, updates=1)
     if is_ours:
         values = {name: float(str(usual.flags[name])) for name in (*WIDTHS, "--dropout")}
         own |= {name: round(values[name] * spent.width) for name in WIDTHS}

@@ -24,7 +24,7 @@ def doubted_pairs(data: DataFolder, most_mismatched: float) -> list[str]:
     )
     if (judge := judge_of(corpus, most_mismatched)) is None:
         return []
-    weights, found = judge.weights_of([corpus[row] for row in rows]), lost_sources(judge)
+    weights, found = judge.weights_of([corpus[row] for row in rows]), lost_sources(judge, corpus)
     sources_text, targets_text = data.sources("train"), data.references("train")
     text_of = {key_of(pair["source"]): sources_text[row] for row, pair in enumerate(pairs)}
     listed = []
@@ -40,9 +40,9 @@ def doubted_pairs(data: DataFolder, most_mismatched: float) -> list[str]:
 def account_of_doubts(doubted: list[str]) -> str:
     return "\n".join(
         [
-            f"{len(doubted):,} training pairs seem to be no translations. Each target was trained "
-            "with the source after =, or else with none. The log ends with them all, so that you "
-            "can mend them. The least trusted:",
+            f"{len(doubted):,} training pairs seem to be no translations, so their targets were "
+            "trained with another source or none. One that seems to fit follows =. The log ends "
+            "with them all, so that you can mend them. The least trusted:",
             *doubted[:SHOWN],
             "",
         ]

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -65,7 +66,7 @@ def plan_training(
             "training", {}, seed + number, dataset, own, shared.updates, runs, tested, reverse
         )
         members.append(folders.place(run, f"one_of_{count}" if count > 1 else "train"))
-    return members
+    return [replace(each, reverse=members[0].reverse) for each in members]
 
 
 def runs_of(out: Path) -> Path:

@@ -44,9 +44,13 @@ def weights_files(path: Path | str) -> list[Path]:
 
 
 def with_fellows(first: Path) -> list[Path]:
-    """The files of as many members as the card beside `first` says: model.pt, model-2.pt, ..."""
-    further = range(2, Card.find(first).members + 1)
-    return [first, *(first.with_stem(f"{first.stem}-{number}") for number in further)]
+    """model.pt, model-2.pt and so on: all that are there, and any more that the card counts."""
+    files, counted = [first], Card.find(first).members
+    while (file := first.with_stem(f"{first.stem}-{len(files) + 1}")).exists() or len(
+        files
+    ) < counted:
+        files.append(file)
+    return files
 
 
 def load_state(file: Path) -> dict[str, Any]:

@@ -192,11 +192,11 @@ class Mender:
         places = sorted(_places(text), key=lambda place: abs(place - item.place * len(text)))
         # Beside another number, it could be read as its thousands.
         places = [p for p in places if not DIGIT.search(text, max(p - 1, 0), p + 2)] or places
-        places = _beside_its_other_part(text, item, sentence) or places
         options = [
             _edited(text, [self._insertion(p, item.shown)])
             for p in places[: MOST_PLACES if ask else 1]
         ]
+        options = _beside_its_other_part(text, item, sentence) or options
         if not (text and ask) or self.target.lacks_subword_model:
             return options[0]
         source = sentence.subwords
@@ -268,16 +268,17 @@ def _places(text: str) -> list[int]:
     return [0, *(word.end() for word in PLACE.finditer(text))]
 
 
-def _beside_its_other_part(text: str, item: Kept, sentence: Sentence) -> list[int]:
-    """The place that keeps a name of several words together and in order, if it is one."""
+def _beside_its_other_part(text: str, item: Kept, sentence: Sentence) -> list[str]:
+    """The one text that keeps a name of several words together and in order, if it is such."""
     names = {name.shown for name in sentence.names}
     written = {word[0]: word for word in WORD.finditer(text)}
     for first, second in pairwise(WORD.finditer(sentence.shown)):
         if {first[0], second[0]} <= names and sentence.shown[first.end() : second.start()] == " ":
-            if second[0] == item.shown and first[0] in written:
-                return [written[first[0]].end()]
+            if second[0] == item.shown and (before := written.get(first[0])):
+                end = min(place for place in (*_places(text), len(text)) if place >= before.end())
+                return [f"{text[:end]} {item.shown}{text[end:]}"]
             if first[0] == item.shown and (after := written.get(second[0])):
-                return [max(place for place in _places(text) if place <= after.start())]
+                return [f"{text[: after.start()]}{item.shown} {text[after.start() :]}"]
     return []
 
 

@@ -53,7 +53,7 @@ class Judge:
     """
 
     def __init__(self, finders: Sequence[WordFinder], pairs: Sequence[TokenPair], pad: int) -> None:
-        self.finders, self.pairs, self.pad = finders, pairs, pad
+        self.finders, self.pad = finders, pad
         self.base_rates = [F.normalize(each.token_counts, p=1, dim=1) for each in finders]
         halves: tuple[list[TokenPair], list[TokenPair]] = [], []
         at_random = []
@@ -82,6 +82,7 @@ class Judge:
         return torch.cat([self.weights(*padded(block, self.pad)) for block in blocks])
 
     def lexicon_of(self, pairs: Sequence[TokenPair]) -> Lexicon:
+        pairs = sample_of(pairs.__getitem__, len(pairs), MOST_CELLS)
         return Lexicon([self._subwords(*batch) for batch in batches_of(pairs, self.pad)])
 
     def crossed(self, source: Tensor, target: Tensor, lexicon: Lexicon) -> Tensor:
@@ -96,11 +97,11 @@ class Judge:
         for finder, tokens, base in zip(
             self.finders, (source, target), self.base_rates, strict=True
         ):
-            counts = torch.zeros(len(tokens), len(finder.usable))
-            counts.scatter_add_(1, tokens, finder.free(tokens).float())
-            totals = counts.sum(dim=0)
+            totals = tokens[free := finder.free(tokens)].bincount(minlength=len(finder.usable))
             kept = totals.topk(min(MOST_SUBWORDS, int(totals.count_nonzero()))).indices
-            bags.append(counts[:, kept])
+            columns = torch.full_like(totals, len(kept)).scatter_(0, kept, torch.arange(len(kept)))
+            counts = torch.zeros(len(tokens), len(kept) + 1)  # the last is for all the rest
+            bags.append(counts.scatter_add_(1, columns[tokens], free.float())[:, :-1])
             words.append(Words(joined_key(direction, kept[None]), *[tokens[:1, :0]] * 3))
             rates.append(base[finder.languages(tokens)[0], kept].clamp_min(1e-9))
         there, back = (table[0, 1:, 1:] for table in lexicon.look_up(*words))

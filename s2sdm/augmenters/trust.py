@@ -10,6 +10,7 @@ sources are candidates too, and one that clearly outweighs the rest is taken.
 
 import logging
 import math
+import sys
 from dataclasses import replace
 from itertools import compress
 
@@ -17,9 +18,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from s2sdm.augmenters.alignment import direction_of, padded
+from s2sdm.augmenters.alignment import direction_of, padded, sample_of
 from s2sdm.augmenters.base import PairAugmenter, register_augmenter
-from s2sdm.augmenters.judge import Judge, judge_of
+from s2sdm.augmenters.judge import PAIRS_AT_ONCE, Judge, judge_of
 from s2sdm.batch import Batch
 from s2sdm.corpus import Corpus
 from s2sdm.host import to_device, to_host
@@ -40,7 +41,8 @@ class Trust(PairAugmenter):
     def fit(self, corpus: Corpus) -> None:
         self.judge = judge_of(corpus, self.settings.most_mismatched)
         if self.judge:
-            found, longest = lost_sources(self.judge), corpus.max_lengths.get("source", math.inf)
+            found = lost_sources(self.judge, corpus)
+            longest = corpus.max_lengths.get("source", math.inf)
             self.found = {key: source for key, source in found.items() if len(source) <= longest}
             logger.info(
                 f"about {self.judge.mismatched:.0%} of the pairs seem to be no translations. "
@@ -68,19 +70,21 @@ def key_of(*sentences: Tensor) -> Key:
     return tuple(tuple(each.tolist()) for each in sentences)
 
 
-def lost_sources(judge: Judge) -> dict[Key, Tensor]:
+def lost_sources(judge: Judge, corpus: Corpus) -> dict[Key, Tensor]:
     """For a doubted pair, the source of another that its target translates, if one clearly does.
 
     The best of many sources may fit by chance. As many sources of trusted pairs, which are known
     to belong elsewhere, compete with them and show how often (Elias and Gygi 2007).
     """
-    pairs = list({key_of(*pair): pair for pair in judge.pairs}.values())
+    sample = sample_of(corpus.__getitem__, len(corpus), most_cells=sys.maxsize)
+    pairs = list({key_of(*pair): pair for pair in sample}.values())
     is_trusted = judge.weights_of(pairs) >= DOUBTED
     if is_trusted.all() or not is_trusted.any():
         return {}
     lexicon = judge.lexicon_of(list(compress(pairs, is_trusted.tolist())))
     source, target = padded(pairs, judge.pad)
-    directions, found = direction_of(judge.finders, source, target), {}
+    blocks = zip(source.split(PAIRS_AT_ONCE), target.split(PAIRS_AT_ONCE), strict=True)
+    directions, found = torch.cat([direction_of(judge.finders, *each) for each in blocks]), {}
     for direction in directions.unique():
         rows, decoys = (
             (directions.eq(direction) & kind).nonzero().squeeze(1)[:MOST_DOUBTED]

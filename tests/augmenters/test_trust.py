@@ -91,6 +91,14 @@ def test_a_slipped_target_gets_its_own_source_back_in_its_own_direction():
         assert sum(not same and len(row) > 1 for same, row in zip(is_right, found, strict=True)) < 8
 
 
+def test_sources_are_found_beyond_the_pairs_that_the_judge_learns_from(monkeypatch):
+    monkeypatch.setattr("s2sdm.augmenters.judge.FEWEST_PAIRS", 100)
+    pairs = slipped(160)
+    cells = sum(len(source) * len(target) for source, target in encoded(pairs))
+    monkeypatch.setattr("s2sdm.augmenters.judge.MOST_CELLS", cells // 2)
+    assert len(trust_in(de=pairs).found) > 120
+
+
 def test_each_direction_is_judged_by_its_own_words():
     french = mismatched(0.3, "fr", seed=2)
     judge = trust_in(de=mismatched(0), fr=french).judge

@@ -11,14 +11,16 @@ import torch
 from fairseq_s2sdm import Translator, UserError
 from fairseq_s2sdm.cli.main import main
 from fairseq_s2sdm.recipe.effort import COST_OF_WIDTH, spending_of
+from fairseq_s2sdm.text.extras import Extras
 from fairseq_s2sdm.training import forecast
 from fairseq_s2sdm.training.datasets import open_dataset
 from fairseq_s2sdm.training.flags import flags_in
 from fairseq_s2sdm.training.plan import FINETUNE, plan_training
-from fairseq_s2sdm.translating.card import Card
+from fairseq_s2sdm.training.revisions import REVISIONS_FILE
+from fairseq_s2sdm.translating.card import CARD_FILE, Card
 from tests import toy
 from tests.training.in_process import run_commands_here
-from tests.training.test_several import SMALL, TEST, folder_for, into, train
+from tests.training.test_several import SMALL, SPARE, TEST, folder_for, into, train
 
 
 def planned(data, effort, flags="", start=None):
@@ -54,8 +56,19 @@ def test_what_the_user_fixes_stays_and_its_share_goes_to_updates(data):
     assert first.planned_updates == 2 * usual.planned_updates
     for flag in ("--encoder-embed-dim", "--encoder-ffn-embed-dim", "--dropout", "--lr"):
         assert first.flags[flag] == usual.flags[flag]
+    assert len({planned(data, e, "--max-update 9")[0].flags["--dropout"] for e in (4, 16)}) == 1
     with pytest.raises(UserError, match="only the updates"):
         planned(data, 0.5, "--max-update 9")
+
+
+def test_after_an_upgrade_all_members_go_on_with_the_sources_of_the_first(tmp_path):
+    data = folder_for(tmp_path, "en", extras=Extras((), {1: into("en", SPARE[:5])}))
+    first, _ = planned(data, 4)
+    for run in (first.reverse, first):
+        run.checkpoints.mkdir(parents=True)
+        (run.folder / REVISIONS_FILE).write_text("earlier\n")
+    first.reverse.translations_file.touch()
+    assert [run.reverse.folder for run in planned(data, 4)] == [first.reverse.folder] * 2
 
 
 @pytest.mark.parametrize("effort", ["0", "101", "nan", "much"])
@@ -77,6 +90,11 @@ def test_the_forecast_follows_the_work_and_the_cores(data, monkeypatch):
     usual = seconds(1, cores=1)
     assert seconds(4, cores=1) == pytest.approx(4 * usual, rel=0.05)
     assert seconds(4, cores=2) == pytest.approx(2 * usual, rel=0.05)
+    few, many = (
+        float(forecast.forecast(planned(data, 1, f"--cpu --max-update 900 {flags}")).split()[-2])
+        for flags in ("--batch-size 2 --max-tokens 4000", "--max-tokens 4000")
+    )
+    assert few < many / 2
     assert "progress" in forecast.forecast(planned(data, 1, "--arch lstm"))
 
 
@@ -108,6 +126,8 @@ def test_the_folder_is_the_ensemble_that_was_scored(ensemble, tmp_path):
     assert Card.find(ensemble.model).members == 2
     assert len(Translator(ensemble.model / "model-2.pt").ensemble.models) == 1
 
+    (shutil.copytree(ensemble.model, tmp_path / "bare") / CARD_FILE).unlink()
+    assert len(Translator(tmp_path / "bare").ensemble.models) == 2
     (shutil.copytree(ensemble.model, tmp_path / "copy") / "model-2.pt").unlink()
     with pytest.raises(UserError, match=r"there is no checkpoint .*model-2\.pt"):
         Translator(tmp_path / "copy")

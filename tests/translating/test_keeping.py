@@ -206,6 +206,8 @@ def test_output_is_mended_and_its_trouble_named(scripted, source, output, mended
         ("no Grand tuaa wo ne obarima.", "no Grand Rapids tuaa wo ne obarima."),
         ("no Rapids tuaa wo ne obarima.", "no Grand Rapids tuaa wo ne obarima."),
         ("Rapids tuaa wo ne obarima.", "Grand Rapids tuaa wo ne obarima."),
+        ("tuaa, Rapids wo ne obarima.", "tuaa, Grand Rapids wo ne obarima."),
+        ("no Grand-wo, ne obarima.", "no Grand-wo Rapids, ne obarima."),
     ],
 )
 def test_the_lost_part_of_a_name_joins_the_rest(scripted, output, mended):
