@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import regex
 
 from fairseq_s2sdm.text.folder import DataFolder
 from fairseq_s2sdm.text.literals import (
@@ -24,7 +25,7 @@ from fairseq_s2sdm.text.sentences import sentences_of
 from fairseq_s2sdm.text.text import Pair
 
 MOST_PAIRS, MOST_WORDS = 20_000, 50_000  # spread over a larger corpus, to keep the start quick
-FEWEST_CASES, FEWEST_VALID_NAMES, COMMON_TAG = 3, 20, 20
+FEWEST_CASES, FEWEST_IN_VALID, COMMON_TAG = 3, 20, 20
 USUAL = 0.6  # of the cases, for a way of writing to count as the language's
 LEAST_LIFT, LEAST_EVIDENCE = 3, 7.0  # how much likelier a number's word is beside it, and in nats
 MOST_SPELLINGS = 5  # more words than these are a sentence that the corpus repeats
@@ -34,6 +35,8 @@ LONGEST_PARAGRAPH, LONGEST_SENTENCE = 0.9, 0.995  # quantiles
 OTHER_MARK = {".": ",", ",": "."}
 TONAL = 0.3  # of the targets have digits of their own, where those are letters or tones
 LEAST_PRECISION = 0.1  # of the pairs with a number's words have its digits
+APOSTROPHE = regex.compile(r"(?<=[\p{L}\p{M}])['’‘ʼ´`](?=\p{L})")
+CONSISTENT = 0.9  # of a text's apostrophes are of one kind
 
 Spellings = dict[str, list[list[str]]]  # as {"3": [["three"], ["march"]]}
 
@@ -55,6 +58,7 @@ class Habits:
     sentence: int = 0  # those that few sentences exceed
     markup: list[str] = field(default_factory=list)  # common tags and placeholders, as <b> or %s
     writes_with_digits: bool = False  # the target language does, so they need be no numbers
+    apostrophe: str = ""  # validation's one kind, where the training targets mix several
 
     def written(self, number: str) -> str:
         """In the target language's notation."""
@@ -94,13 +98,14 @@ def _pairs_of(data: DataFolder, split: str) -> list[Pair]:
 
 
 def learn_habits(pairs: Sequence[Pair], language: str, valid: Sequence[Pair] = ()) -> Habits:
-    """`valid` can only show that names are copied, which folk tales or a Bible may not."""
+    """`valid` makes two choices: which apostrophe is written, and that names are copied, which
+    folk tales or a Bible may not show."""
     if not (pairs := [pair for pair in pairs if all(pair)]):
         return Habits()
     lengths = np.array([list(map(len, pair)) for pair in pairs])
     several = np.array([len(sentences_of(source, language)) > 1 for source, _ in pairs])
     of_paragraphs = several.mean() >= PARAGRAPHS
-    copies_names = _copies_names(pairs, FEWEST_CASES) or _copies_names(valid, FEWEST_VALID_NAMES)
+    copies_names = _copies_names(pairs, FEWEST_CASES) or _copies_names(valid, FEWEST_IN_VALID)
     words, novelty = _words(pairs, copies_names=copies_names)
     with_own_digits = [bool({*numbers_in(t)} - {*numbers_in(s)}) for s, t in pairs]
     tags = Counter(tag for source, _ in pairs for tag in MARKUP.findall(source))
@@ -114,9 +119,23 @@ def learn_habits(pairs: Sequence[Pair], language: str, valid: Sequence[Pair] = (
         length_ratio=round(float(np.median(lengths[:, 1] / lengths[:, 0])), 3),
         paragraph=int(np.quantile(lengths[several, 0], LONGEST_PARAGRAPH)) if of_paragraphs else 0,
         sentence=int(np.quantile(lengths[:, 0], LONGEST_SENTENCE)),
+        apostrophe=_apostrophe(pairs, valid),
         writes_with_digits=bool(np.mean(with_own_digits) >= TONAL),
         markup=sorted(tag for tag, count in tags.items() if count >= COMMON_TAG and '"' not in tag),
     )
+
+
+def _apostrophe(pairs: Sequence[Pair], valid: Sequence[Pair]) -> str:
+    """A glottal stop is typed in as many ways as a corpus has sources."""
+    trained, wanted = (
+        Counter(mark for _, target in own for mark in APOSTROPHE.findall(target))
+        for own in (pairs, valid)
+    )
+    for mark, count in wanted.most_common(1):
+        is_clear = count >= max(FEWEST_IN_VALID, CONSISTENT * wanted.total())
+        if is_clear and 0 < trained[mark] < CONSISTENT * trained.total():
+            return mark
+    return ""
 
 
 def _copies_names(pairs: Sequence[Pair], fewest: int) -> bool:

@@ -13,7 +13,7 @@ import regex
 from rapidfuzz.distance import Indel
 
 from fairseq_s2sdm.text.folder import DataFolder
-from fairseq_s2sdm.text.habits import Habits, Spellings
+from fairseq_s2sdm.text.habits import APOSTROPHE, Habits, Spellings
 from fairseq_s2sdm.text.languages import WRITTEN_WITHOUT_SPACES
 from fairseq_s2sdm.text.literals import (
     MARKUP,
@@ -84,7 +84,7 @@ class Mender:
         lost = sorted([*draft.lost_numbers, *draft.lost_names], key=lambda item: item.place)
         for item in lost:
             text = self._with_item(text, item, sentence, ask=len(lost) <= MOST_ASKED)
-        text = _tidied(text, sentence.shown)
+        text = self._with_one_apostrophe(_tidied(text, sentence.shown), sentence.shown)
         if sentence.in_capitals:
             text = self._upper(text)
         elif sentence.lost_its_capital:
@@ -231,6 +231,12 @@ class Mender:
         ]
         gain, span = max(found, default=(0.0, (0, 0)))
         return span if gain >= RENDERED else None
+
+    def _with_one_apostrophe(self, text: str, source: str) -> str:
+        """A word that is copied keeps its own."""
+        if not (mark := self.habits.apostrophe):
+            return text
+        return PLACE.sub(lambda w: w[0] if w[0] in source else APOSTROPHE.sub(mark, w[0]), text)
 
     def _upper(self, text: str) -> str:
         dotted = text.replace("i", "İ") if self.target.language in ("tr", "az") else text

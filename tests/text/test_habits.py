@@ -54,6 +54,15 @@ def test_notation_follows_the_pairs(endings, written):
     assert list(map(habits.written, ["3.400,75", "1.2.2020", "10:30"])) == written
 
 
+@pytest.mark.parametrize(
+    ("trained", "valid", "chosen"),
+    [("'´’", "’", "’"), ("'´’", "’'", ""), ("’", "’", ""), ("'´", "’", ""), ("'´’", "", "")],
+)
+def test_validation_chooses_among_the_apostrophes_that_training_mixes(trained, valid, chosen):
+    pairs, held_out = ([("y", f"a{mark}li") for mark in marks * 20] for marks in (trained, valid))
+    assert learn_habits(pairs, "es", held_out).apostrophe == chosen
+
+
 def test_names_count_as_copied_only_where_the_targets_have_them():
     rng = random.Random(1)
     names = ["".join(rng.choices("aeiklmnost", k=7)).title() for _ in PAIRS]

@@ -3,6 +3,7 @@
 import random
 import re
 import string
+from dataclasses import replace
 
 import pytest
 
@@ -212,6 +213,14 @@ def test_output_is_mended_and_its_trouble_named(scripted, source, output, mended
 )
 def test_the_lost_part_of_a_name_joins_the_rest(scripted, output, mended):
     assert scripted(lambda _: output).translate(["The man paid at Grand Rapids."]) == [mended]
+
+
+def test_an_apostrophe_is_of_one_kind_unless_it_is_copied(scripted):
+    translating = scripted(habits=Habits(apostrophe="’"))
+    (sentence,) = translating.read("The man paid.")
+    mender, text = translating.job([]).mender, "a'li wa´lu, 'ne' O'Neil."
+    sentence = replace(sentence, shown="The man paid O'Neil.")
+    assert mender.finish(mender.draft(text, sentence), sentence) == "a’li wa’lu, 'ne' O'Neil."
 
 
 def test_a_number_is_written_as_the_pairs_show(scripted):
