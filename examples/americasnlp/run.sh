@@ -1,18 +1,34 @@
 #!/usr/bin/env bash
-# Spanish into five languages of AmericasNLP: one model for all, and then one tuned for each.
-# Run it again to resume.
+# Spanish into five languages of AmericasNLP. Run it again to resume.
 #
-#   run.sh CORPUS OUT [FLAGS OF fairseq-train...]
+#   run.sh CORPUS OUT alone|shared [OPTIONS OF s2sdm train...]
 #
+# `alone` trains a model for each. `shared` trains one for all, and then tunes it for each.
 # LANGUAGES="otomi wixarika" takes fewer of them.
 set -euo pipefail
-if [ $# -lt 2 ]; then
+if [ $# -lt 3 ] || [[ $3 != alone && $3 != shared ]]; then
     sed -n '2,7s/^# \?//p' "$0" >&2
     exit 2
 fi
-corpus=$1 out=$2
-shift 2
+corpus=$1 out=$2 kind=$3
+shift 3
+options=("$@")
 languages=${LANGUAGES:-ashaninka nahuatl otomi raramuri wixarika}
+declare -A codes=([ashaninka]=cni [nahuatl]=nah [otomi]=oto [raramuri]=tar [wixarika]=hch)
+
+train() {  # MODEL DATA...
+    [ -d "$out/$1" ] || s2sdm train "${@:2}" --out "$out/$1" "${options[@]}"
+}
+
+score() {  # MODEL NAME
+    local code=${codes[$2]} split raw written
+    for split in valid test; do
+        raw=$out/data-$2/raw/$split written=$out/$1.$split.$code
+        [ -f "$written" ] || s2sdm translate "$out/$1" -t "$code" --input "$raw.es" --out "$written"
+        echo "== $1 on $2's $split set"
+        s2sdm score "$written" -t "$code" --source "$raw.es" --references "$raw.$code"
+    done
+}
 
 folders=()
 for name in $languages; do
@@ -20,19 +36,26 @@ for name in $languages; do
     extra=("$own/extra.tsv.gz" --columns 2,3)
     made=(--synthetic "$own/synthetic.tsv.gz")
     case $name in
-        ashaninka) code=cni more=("${made[@]}" --columns 2,3) ;;
-        nahuatl) code=nah more=("${extra[@]}" --trust "${extra[0]}" "${made[@]}") ;;
-        otomi) code=oto more=("${extra[@]}") ;;
-        raramuri) code=tar more=() ;;
-        wixarika) code=hch more=("${extra[@]}" "${made[@]}") ;;
+        ashaninka) more=("${made[@]}" --columns 2,3) ;;
+        nahuatl) more=() ;;
+        otomi) more=("${extra[@]}") ;;
+        raramuri) more=("${extra[@]}" --trust "${extra[0]}") ;;
+        wixarika) more=("${extra[@]}" "${made[@]}") ;;
         *) echo "$name is not one of the five languages" >&2 && exit 2 ;;
     esac
-    s2sdm prepare -s es -t "$code" --valid "$own/dev" --test "$own/test" --out "$out/data-$name" \
-        --train "$own/train" "${more[@]}"
+    s2sdm prepare -s es -t "${codes[$name]}" --valid "$own/dev" --test "$own/test" \
+        --out "$out/data-$name" --train "$own/train" "${more[@]}"
     folders+=("$out/data-$name")
 done
 
-[ -d "$out/shared" ] || s2sdm train "${folders[@]}" --out "$out/shared" -- "$@"
+[ "$kind" = alone ] || train shared "${folders[@]}"
 for name in $languages; do
-    [ -d "$out/$name" ] || s2sdm train "$out/data-$name" --from "$out/shared" --out "$out/$name" -- "$@"
+    if [ "$kind" = alone ]; then
+        train "$name" "$out/data-$name"
+        score "$name" "$name"
+    else
+        score shared "$name"
+        train "tuned-$name" "$out/data-$name" --from "$out/shared"
+        score "tuned-$name" "$name"
+    fi
 done
