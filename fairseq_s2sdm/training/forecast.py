@@ -1,9 +1,10 @@
 """About how long `s2sdm train` will take on this processor, before it starts.
 
-One layer of the run's shape is timed, and the rest is counted in such layers. The counts are fitted
-to the recipe's runs. Other architectures and GPUs are left to the line of progress.
+One small layer is timed, and the run is counted in such layers. The counts are fitted to the
+recipe's runs. Other architectures and GPUs are left to the line of progress.
 """
 
+import functools
 import math
 import time
 from argparse import Namespace
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from fairseq_s2sdm.recipe.effort import COST_OF_WIDTH
 from fairseq_s2sdm.speed.arithmetic import Arithmetic, has_bfloat16, onednn_is_quicker
 from fairseq_s2sdm.text.binarized import lengths_of
 from fairseq_s2sdm.training.datasets.text import TextDataset
@@ -21,9 +23,9 @@ from fairseq_s2sdm.training.plan import check_with_fairseq
 from fairseq_s2sdm.training.run import Run
 from fairseq_s2sdm.training.shared_flags import VALIDATIONS, updates_per_epoch
 
-TIMED_TOKENS, TIMINGS = 1024, 6
-# In feed-forward layers: an encoder's layer, a decoder's, and as many logits as that layer is wide.
-ENCODER_LAYER, DECODER_LAYER, LOGITS = 6, 9, 1
+WIDTH, INNER = 128, 384  # of the feed-forward layer that is timed
+TIMED_TOKENS, TIMINGS = 1024, 60  # the least of so many is steady on a busy machine
+ENCODER_LAYER, DECODER_LAYER = 6, 9  # at that width
 GREEDY, FINAL_SEARCH = 2, 20  # what a token's search costs, against training on it
 AN_UPDATE = 300  # in tokens, what one costs however small its batch
 MOST_USEFUL_THREADS = 8
@@ -66,9 +68,12 @@ def _seconds_of(run: Run) -> tuple[float, float]:
     dataset = run.dataset
     assert isinstance(dataset, TextDataset)
     model = check_with_fairseq(run.flags, dataset, "this run")
+    width, inner = model.encoder_embed_dim, model.encoder_ffn_embed_dim
+    weights = width * (2 * width + inner) / (WIDTH * (2 * WIDTH + INNER))
     layers = ENCODER_LAYER * model.encoder_layers + DECODER_LAYER * model.decoder_layers
-    layers += LOGITS * len(dataset.folder.target_dictionary) / model.encoder_ffn_embed_dim
-    a_token = layers * _seconds_a_token(model)
+    logits = width * len(dataset.folder.target_dictionary) / (WIDTH * INNER)
+    bfloat16 = has_bfloat16() and "--cpu-fp32" not in run.flags
+    a_token = (layers * weights ** (COST_OF_WIDTH / 2) + logits) * _seconds_a_token(bfloat16)
     valid, test = (
         sum(lengths_of(d.target_ids(split)).sum() for d in dataset.folders if split in d.splits)
         for split in ("valid", "test")
@@ -86,23 +91,22 @@ def _passes(model: Namespace) -> float:
     return 1 if "cross_entropy" in model.criterion else 2
 
 
-def _seconds_a_token(model: Namespace) -> float:
-    """Forwards and backwards through a feed-forward layer."""
-    width, inner = model.encoder_embed_dim, model.encoder_ffn_embed_dim
+@functools.cache
+def _seconds_a_token(bfloat16: bool) -> float:
+    """Forwards and backwards through the layer."""
     layer = nn.Sequential(
-        nn.LayerNorm(width), nn.Linear(width, inner), nn.ReLU(), nn.Linear(inner, width)
+        nn.LayerNorm(WIDTH), nn.Linear(WIDTH, INNER), nn.ReLU(), nn.Linear(INNER, WIDTH)
     )
-    arithmetic = Arithmetic.ONEDNN if onednn_is_quicker() else Arithmetic.PLAIN
-    if has_bfloat16() and not getattr(model, "cpu_fp32", False):
-        arithmetic = Arithmetic.BFLOAT16
-    tokens, threads, timings = torch.randn(TIMED_TOKENS, width), torch.get_num_threads(), []
+    in_fp32 = Arithmetic.ONEDNN if onednn_is_quicker() else Arithmetic.PLAIN
+    arithmetic = Arithmetic.BFLOAT16 if bfloat16 else in_fp32
+    tokens, threads, timings = torch.randn(TIMED_TOKENS, WIDTH), torch.get_num_threads(), []
     torch.set_num_threads(1)
     for _ in range(TIMINGS):
-        began = time.process_time()
+        began = time.perf_counter()
         with arithmetic():
             loss = (tokens + layer(tokens)).sum()
         with arithmetic.backward():
             loss.backward()
-        timings.append(time.process_time() - began)
+        timings.append(time.perf_counter() - began)
     torch.set_num_threads(threads)
     return min(timings) / TIMED_TOKENS

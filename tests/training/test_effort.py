@@ -79,7 +79,7 @@ def test_an_effort_out_of_range_is_refused(data, effort, capsys):
 
 
 def test_the_forecast_follows_the_work_and_the_cores(data, monkeypatch):
-    monkeypatch.setattr(forecast, "_seconds_a_token", lambda model: 1e-4)
+    monkeypatch.setattr(forecast, "_seconds_a_token", lambda bfloat16: 1e-4)
     monkeypatch.setattr(forecast, "in_words", str)
 
     def seconds(effort, cores):
