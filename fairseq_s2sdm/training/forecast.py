@@ -80,9 +80,8 @@ def _seconds_of(run: Run) -> tuple[float, float]:
     )
     batch = np.maximum(*dataset.training_lengths()).sum() / updates_per_epoch(dataset, run.flags)
     trained = run.planned_updates * (batch * _passes(model) + AN_UPDATE)
-    return a_token * (trained + GREEDY * VALIDATIONS * valid), a_token * FINAL_SEARCH * (
-        valid + test
-    )
+    validated, searched = GREEDY * VALIDATIONS * valid, FINAL_SEARCH * (valid + test)
+    return a_token * (trained + validated), a_token * searched
 
 
 def _passes(model: Namespace) -> float:

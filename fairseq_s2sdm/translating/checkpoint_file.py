@@ -46,11 +46,11 @@ def weights_files(path: Path | str) -> list[Path]:
 def with_fellows(first: Path) -> list[Path]:
     """model.pt, model-2.pt and so on: all that are there, and any more that the card counts."""
     files, counted = [first], Card.find(first).members
-    while (file := first.with_stem(f"{first.stem}-{len(files) + 1}")).exists() or len(
-        files
-    ) < counted:
+    while True:
+        file = first.with_stem(f"{first.stem}-{len(files) + 1}")
+        if len(files) >= counted and not file.exists():
+            return files
         files.append(file)
-    return files
 
 
 def load_state(file: Path) -> dict[str, Any]:

@@ -88,15 +88,9 @@ class Judge:
     def crossed(self, source: Tensor, target: Tensor, lexicon: Lexicon) -> Tensor:
         """How much likelier each source and each target are as a translation than at random, as
         logs in (sources, targets). They are of one direction. Word order does not count."""
-        direction, bags, words, rates = (
-            direction_of(self.finders, source[:1], target[:1]),
-            [],
-            [],
-            [],
-        )
-        for finder, tokens, base in zip(
-            self.finders, (source, target), self.base_rates, strict=True
-        ):
+        sides, direction = (source, target), direction_of(self.finders, source[:1], target[:1])
+        bags, words, rates = [], [], []
+        for finder, tokens, base in zip(self.finders, sides, self.base_rates, strict=True):
             totals = tokens[free := finder.free(tokens)].bincount(minlength=len(finder.usable))
             kept = totals.topk(min(MOST_SUBWORDS, int(totals.count_nonzero()))).indices
             columns = torch.full_like(totals, len(kept)).scatter_(0, kept, torch.arange(len(kept)))

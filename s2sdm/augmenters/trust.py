@@ -58,10 +58,10 @@ class Trust(PairAugmenter):
         filled = source.ne(batch.pad).cumsum(dim=1)
         # Tags and the end mark stay, and so does the last token where there is no such mark.
         dropped = doubted[:, None] & self.judge.finders[0].free(source) & (filled < filled[:, -1:])
-        rows = []
-        for pair, gone in zip(zip(source, target, strict=True), dropped, strict=True):
-            key = key_of(*(side[side != batch.pad] for side in pair))
-            rows.append(self.found.get(key, pair[0][~gone & (pair[0] != batch.pad)]))
+        rows, stays = [], source.ne(batch.pad) & ~dropped
+        for own, its_target, kept in zip(source, target, stays, strict=True):
+            key = key_of(own[own != batch.pad], its_target[its_target != batch.pad])
+            rows.append(self.found.get(key, own[kept]))
         mended = pad_sequence(rows, batch_first=True, padding_value=batch.pad)
         return replace(batch, source=to_device(batch.source.device, mended)[0])
 
